@@ -1,0 +1,1 @@
+//! Keys, accounts, permissions, streams and nats-server configuration for Atoll.

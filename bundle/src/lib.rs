@@ -1,0 +1,1 @@
+//! Reads Rancher Fleet repositories and turns them into Atoll releases and specs.

@@ -1,0 +1,1 @@
+//! The Atoll agent: fetches, renders, stores, applies and heals one cluster's bundles.

@@ -1,0 +1,1 @@
+//! The Atoll hub: decides what each cluster should run, and says so over NATS.

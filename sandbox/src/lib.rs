@@ -1,0 +1,1 @@
+//! Starts real local servers for Atoll's tests and demo.

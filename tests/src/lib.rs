@@ -1,0 +1,1 @@
+//! End-to-end stories that drive the built atoll binary.
