@@ -7,12 +7,14 @@
 //! Documents use named fields and ignore unknown ones, so a field can be added without a new
 //! version as long as it has a default.
 
+pub mod api;
 mod assignment;
 mod beat;
 mod blob;
 mod cluster;
 mod codec;
 mod digest;
+pub mod event;
 mod join;
 pub mod limits;
 mod name;
@@ -22,6 +24,7 @@ pub mod spec;
 pub mod status;
 pub mod subject;
 mod text;
+pub mod window;
 
 pub use assignment::{Assignment, Deploy, Entry, Generation, Order, ScanId};
 pub use beat::{Beat, BeatReply, Standing};
