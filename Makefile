@@ -1,0 +1,33 @@
+# Every target installs the programs that it needs into .tools, once and without root.
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+# Most tests wait more than they compute, and each holds up to three API servers of 300 MB.
+TEST_THREADS ?= 4
+SHELL_SCRIPTS := .ci/run dev/install-tools
+
+.PHONY: build test demo sandbox lint tools
+
+build:
+	cargo build --workspace --locked
+
+test: tools build
+	cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
+
+demo: tools build
+	@cargo run --quiet --locked --bin atoll-sandbox -- demo examples
+
+sandbox: tools build
+	@cargo run --quiet --locked --bin atoll-sandbox -- up examples
+
+lint:
+	@dev/install-tools linters
+	shellcheck $(SHELL_SCRIPTS)
+	ruff check dev
+	ruff format --check dev
+	MYPYPATH=.tools/python mypy --strict --follow-imports silent dev
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+tools:
+	@dev/install-tools

@@ -1,0 +1,1 @@
+//! Sources that the hub follows in Git.

@@ -1,0 +1,16 @@
+//! End-to-end tests: the built `atoll` against real brokers, API servers and registries.
+//!
+//! They are one executable so that they share a pool of control planes.
+
+// Clippy's exemption for tests does not reach the functions that they share.
+#![allow(clippy::unwrap_used)]
+
+mod agent;
+mod cli;
+mod fetch;
+mod git;
+mod hub;
+mod nats_cli;
+mod render;
+mod rollouts;
+mod stories;

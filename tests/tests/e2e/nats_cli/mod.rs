@@ -1,0 +1,1 @@
+//! Operating a hub with the NATS CLI alone.

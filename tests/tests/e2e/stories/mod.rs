@@ -1,0 +1,1 @@
+//! Atoll's promises, each told as a story.
