@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::is_default;
+use crate::window::Window;
 use crate::{BlobRef, BundleName, Cluster, ClusterName, Document, PublicKey, Workspace};
 
 /// Orders a cluster's assignments. It only rises, and is never a stream's sequence number.
@@ -35,6 +36,9 @@ pub struct Assignment {
     /// Deletions by entries of the same scan wait for them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upcoming: BTreeMap<BundleName, ScanId>,
+    /// If there are any, installs, upgrades and removals start only while one is open.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub windows: Vec<Window>,
 }
 
 /// The order for one bundle.
@@ -74,6 +78,13 @@ pub struct Deploy {
     /// resolved it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart_version: Option<String>,
+    /// This undoes a later release: use a stored revision of the spec if there is one, and do not
+    /// wait for the revision that is rolling out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollback: bool,
+    /// When this rises, resolve the spec afresh.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resync: u64,
 }
 
 impl Generation {

@@ -88,6 +88,7 @@ mod tests {
             generation: Default::default(),
             entries: Default::default(),
             upcoming: Default::default(),
+            windows: Default::default(),
         };
         let (servers, record) = (vec!["nats://127.0.0.1:4222".to_owned()], Signed::new(&assignment, &hub));
         JoinFile { cluster, servers, jwt: "a.b.c".to_owned(), key, hub_key: hub.public().clone(), record }
