@@ -1,0 +1,71 @@
+//! Publishing assignments. A cluster has one, on a subject that moves when its labels change.
+
+use std::collections::BTreeMap;
+
+use async_nats::HeaderMap;
+use atoll_broker_config::streams::{ASSIGN, STATUS};
+use atoll_protocol::{Assignment, ClusterName, Digest, Signed, subject};
+
+use super::reader::{Reader, Reading};
+use super::{Store, StoreError};
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Held {
+    subject: String,
+    digest: Digest,
+}
+
+impl Store {
+    /// Makes this the cluster's assignment. The old subject is purged last, so there is no moment at
+    /// which the cluster has none.
+    pub(crate) async fn assign(
+        &self,
+        cluster: &ClusterName,
+        subject: String,
+        assignment: &Signed<Assignment>,
+    ) -> Result<(), StoreError> {
+        let bytes = assignment.to_bytes();
+        let held = Held { subject, digest: Digest::of(&bytes) };
+        if self.ledger().assignments.get(cluster) == Some(&held) {
+            return Ok(());
+        }
+        self.connection.publish(held.subject.clone(), HeaderMap::new(), bytes).await?;
+        self.supersede(cluster, held).await
+    }
+
+    /// Deletes a cluster's assignment and its report.
+    pub(crate) async fn forget_cluster(&self, cluster: &ClusterName) -> Result<(), StoreError> {
+        {
+            let mut ledger = self.ledger();
+            ledger.assignments.remove(cluster);
+            ledger.removals += 1;
+        }
+        self.connection.purge(STATUS, &subject::status(cluster)).await?;
+        self.connection.purge(ASSIGN, &subject::any_assignment(cluster)).await
+    }
+
+    /// Also finishes a move that a crash cut short.
+    pub(super) async fn load_assignments(
+        &self,
+    ) -> Result<BTreeMap<ClusterName, Signed<Assignment>>, StoreError> {
+        let mut assignments = BTreeMap::new();
+        for stored in Reader::read_all(&self.connection, ASSIGN, Reading::Everything).await? {
+            let (subject, bytes) = (stored.message.subject.into_string(), stored.message.payload);
+            let Some(cluster) = subject::cluster_of(&subject) else { continue };
+            self.supersede(&cluster, Held { subject, digest: Digest::of(&bytes) }).await?;
+            match Signed::from_bytes(&bytes) {
+                Ok(assignment) => assignments.insert(cluster, assignment),
+                Err(_) => assignments.remove(&cluster),
+            };
+        }
+        Ok(assignments)
+    }
+
+    async fn supersede(&self, cluster: &ClusterName, new: Held) -> Result<(), StoreError> {
+        let old = self.ledger().assignments.insert(cluster.clone(), new.clone());
+        match old.filter(|old| old.subject != new.subject) {
+            Some(old) => self.connection.purge(ASSIGN, &old.subject).await,
+            None => Ok(()),
+        }
+    }
+}

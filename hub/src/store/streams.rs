@@ -1,0 +1,64 @@
+//! Creating the streams, and noticing when they have been wiped.
+
+use async_nats::jetstream::ErrorCode;
+use atoll_broker_config::streams::{self, ASSIGN, BLOB, EVENT, STATE, STATUS};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Store, StoreError};
+
+impl Store {
+    /// A stream that exists is left as it is: an operator may have tuned it.
+    pub(super) async fn create_streams(&self) -> Result<(), StoreError> {
+        for mut stream in streams::all() {
+            if self.message_count(stream.name).await?.is_none() {
+                // Readers of an earlier stream of this name would wait for the numbers to catch up.
+                stream.config["first_seq"] = Timestamp::now().as_microsecond().into();
+                let endpoint = format!("STREAM.CREATE.{}", stream.name);
+                let IgnoredAny = self.connection.api(&endpoint, stream.config).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if a stream is gone, or holds fewer messages than this session knows of.
+    pub(super) async fn audit(&self) -> Result<(), StoreError> {
+        let (removals, expected) = {
+            let ledger = self.ledger();
+            let expected = [
+                (STATE, ledger.records.len() as u64),
+                (BLOB, ledger.blobs.values().map(|held| held.reference.chunk_count()).sum()),
+                (ASSIGN, ledger.assignments.len() as u64),
+                (STATUS, 0),
+                (EVENT, 0),
+            ];
+            (ledger.removals, expected)
+        };
+        for (stream, expected) in expected {
+            let count = self.message_count(stream).await?;
+            if count.is_none_or(|count| count < expected && self.ledger().removals == removals) {
+                return Err(StoreError::Wiped { stream });
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if there is no such stream.
+    async fn message_count(&self, stream: &str) -> Result<Option<u64>, StoreError> {
+        #[derive(Deserialize)]
+        struct Info {
+            state: State,
+        }
+        #[derive(Deserialize)]
+        struct State {
+            messages: u64,
+        }
+        match self.connection.api(&format!("STREAM.INFO.{stream}"), json!({})).await {
+            Ok(Info { state }) => Ok(Some(state.messages)),
+            Err(error) if error.is_refusal(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

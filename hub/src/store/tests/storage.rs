@@ -1,0 +1,119 @@
+//! What is written is read back, and written once.
+
+use atoll_broker_config::streams::{self, ASSIGN, BLOB, EVENT, STATE};
+
+use super::*;
+
+#[tokio::test]
+async fn records_of_any_size_and_name_outlive_a_crash_of_the_broker() {
+    let test = TestBroker::start().await;
+    let (store, snapshot, _feed) = open(&test).await;
+    assert!(snapshot.records.is_empty());
+    let [odd, large, gone] = ["a.b > *\r\n", "large", "gone"].map(|name| Key::new("bytes", name));
+    store.put(&odd, &noise(10, 1)).await.unwrap();
+    store.put(&large, &noise(700_000, 2)).await.unwrap();
+    store.put(&large, &noise(1_300_000, 3)).await.unwrap();
+    store.put(&gone, &noise(700_000, 4)).await.unwrap();
+    store.delete(&gone).await.unwrap();
+    store.put(&Key::new("other", "large"), "text").await.unwrap();
+    assert_eq!(state(&test, STATE).await["messages"], 3 + 20, "three heads, and one record's parts");
+
+    test.crash().await;
+    let (store, snapshot, _feed) = open(&test).await;
+    let expected = [(odd.name, noise(10, 1)), (large.name, noise(1_300_000, 3))];
+    assert!(snapshot.records.of_kind::<Bytes>("bytes").unwrap() == expected);
+    assert_eq!(store.keys().len(), 3);
+    store.put(&gone, "back").await.unwrap();
+}
+
+#[tokio::test]
+async fn of_two_writers_the_second_is_refused_and_its_parts_are_cleared() {
+    let test = TestBroker::start().await;
+    let key = Key::new("cluster", "oslo");
+    for round in ["created", "replaced"] {
+        let (first, second) = (open(&test).await.0, open(&test).await.0);
+        first.put(&key, round).await.unwrap();
+        assert!(matches!(second.put(&key, &noise(600_000, 1)).await, Err(StoreError::Conflict { .. })));
+        let records = open(&test).await.1.records.of_kind::<String>("cluster").unwrap();
+        assert_eq!(records, [("oslo".to_owned(), round.to_owned())]);
+        assert_eq!(state(&test, STATE).await["messages"], 1);
+    }
+}
+
+#[tokio::test]
+async fn a_record_from_a_later_hub_is_refused_in_words() {
+    let test = TestBroker::start().await;
+    let head = atoll_protocol::encode(&json!({"version": 2}));
+    let (store, ..) = open(&test).await;
+    store.connection.publish("atoll.state.cluster.oslo".into(), HeaderMap::new(), head.into()).await.unwrap();
+    assert_eq!(
+        Store::open(test.broker.client()).await.err().unwrap().to_string(),
+        "cannot read record cluster oslo: it has version 2 and this program reads version 1; upgrade it"
+    );
+}
+
+#[tokio::test]
+async fn writing_what_is_there_moves_no_stream_even_in_a_new_session() {
+    let test = TestBroker::start().await;
+    let write_everything = async || {
+        let (store, ..) = open(&test).await;
+        store.put(&Key::new("cluster", "oslo"), "record").await.unwrap();
+        store.put_blob(&Blob::pack("blob")).await.unwrap();
+        assign(&test, &store, "oslo", "prod").await;
+        store.announce("atoll.event.cluster.joined".into(), "oslo/1", "{}".into()).await.unwrap();
+        last_sequences(&test).await
+    };
+    let first = write_everything().await;
+    assert_eq!(state(&test, EVENT).await["messages"], 1);
+    assert_eq!(write_everything().await, first);
+}
+
+#[tokio::test]
+async fn a_blob_is_whole_or_absent() {
+    let test = TestBroker::start().await;
+    let (store, ..) = open(&test).await;
+    let [kept, torn, deleted] = [1, 2, 3].map(|seed| Blob::pack(&noise(150_000, seed)));
+    for blob in [&kept, &torn, &deleted] {
+        store.put_blob(blob).await.unwrap();
+    }
+    store.delete_blob(&deleted.reference().digest).await.unwrap();
+    let torn = torn.reference().digest;
+    store.connection.purge(BLOB, &streams::chunk_filter(&torn, 1)).await.unwrap();
+    assert_eq!(state(&test, BLOB).await["messages"], 5);
+    assert!(matches!(store.blob(&torn).await, Err(StoreError::Wiped { .. })));
+
+    let (store, ..) = open(&test).await;
+    assert_eq!(store.blobs().iter().map(|(blob, _)| *blob).collect::<Vec<_>>(), [kept.reference()]);
+    assert!(store.blob(&kept.reference().digest).await.unwrap() == kept);
+    assert!(matches!(store.blob(&torn).await, Err(StoreError::NoSuchBlob(_))));
+    assert_eq!(state(&test, BLOB).await["messages"], 3);
+}
+
+#[tokio::test]
+async fn a_relabelled_cluster_has_one_assignment_also_after_a_crash_midway() {
+    let test = TestBroker::start().await;
+    let (store, ..) = open(&test).await;
+    assign(&test, &store, "oslo", "dev").await;
+    assign(&test, &store, "oslo", "prod").await;
+    assert_eq!(state(&test, ASSIGN).await["subjects"], json!({"atoll.assign.oslo.prod._._": 1}));
+
+    let (subject, moved) = assignment(&test, "oslo", "dr");
+    store.connection.publish(subject, HeaderMap::new(), moved.to_bytes()).await.unwrap();
+    let (store, snapshot, _feed) = open(&test).await;
+    assert_eq!(snapshot.assignments[&name("oslo")], moved);
+    assert_eq!(state(&test, ASSIGN).await["subjects"], json!({"atoll.assign.oslo.dr._._": 1}));
+
+    store.forget_cluster(&name("oslo")).await.unwrap();
+    assert!(open(&test).await.1.assignments.is_empty());
+}
+
+#[tokio::test]
+async fn what_is_too_large_is_refused_and_the_session_goes_on() {
+    let test = TestBroker::start().await;
+    let (store, ..) = open(&test).await;
+    let long_name = store.put(&Key::new("cluster", ".".repeat(1400)), "record").await;
+    assert!(matches!(long_name, Err(StoreError::TooLarge { what: "subject", .. })));
+    let long_event = store.announce("atoll.event.a".into(), "1", noise(1 << 20, 1)).await;
+    assert!(matches!(long_event, Err(StoreError::TooLarge { what: "message", .. })));
+    store.put(&Key::new("cluster", "oslo"), "record").await.unwrap();
+}
