@@ -1,5 +1,6 @@
 //! The Atoll agent: fetches, renders, stores, applies and heals one cluster's bundles.
 
+mod call;
 mod drift;
 mod fetch;
 mod helm_record;
