@@ -1,0 +1,138 @@
+//! The connection to the broker, and requests on it that always end.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_nats::{Client, ConnectError, ConnectOptions, Event, RequestErrorKind, StatusCode};
+use atoll_protocol::{JoinFile, causes, redact_url, subject};
+use bytes::Bytes;
+use tokio::sync::watch;
+
+/// Enough for a TLS handshake with a broker that a whole fleet is reconnecting to.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// Only assignments are subscribed to, and only the last of them counts.
+const SUBSCRIPTION_CAPACITY: usize = 64;
+
+/// Why a request brought no content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Unanswered {
+    #[error("the broker does not answer")]
+    Unreachable,
+    /// No such message, or nothing that listens on the subject.
+    #[error("nothing is there")]
+    Absent,
+}
+
+#[derive(Clone)]
+pub(super) struct Connection {
+    client: Arc<OnceLock<Client>>,
+    up: watch::Receiver<bool>,
+}
+
+impl Connection {
+    /// The connection, and the future that first makes it. After that it mends itself.
+    pub(super) fn open(join: &JoinFile) -> (Self, impl Future<Output = ()> + use<>) {
+        let (state, up) = watch::channel(false);
+        let client = Arc::new(OnceLock::new());
+        (Self { client: client.clone(), up }, dial(join.clone(), client, state))
+    }
+
+    /// Whether it is up. It is marked as changed at each reconnection, however short the gap.
+    pub(super) fn state(&self) -> watch::Receiver<bool> {
+        self.up.clone()
+    }
+
+    /// Waits until it is up.
+    pub(super) async fn client(&self) -> &Client {
+        let mut up = self.state();
+        match up.wait_for(|up| *up && self.client.get().is_some()).await.ok().and(self.client.get()) {
+            Some(client) => client,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Sends a request once the connection is up, and gives it up if that goes down or `limit` passes.
+    ///
+    /// The client would queue a request made offline, send it when it is stale, and overrun its own
+    /// timeout once the queue is full.
+    pub(super) async fn request(
+        &self,
+        subject: String,
+        body: Bytes,
+        limit: Duration,
+    ) -> Result<Bytes, Unanswered> {
+        let exchange = async {
+            let client = self.client().await;
+            let mut up = self.state();
+            tokio::select! {
+                reply = client.request(subject, body) => Some(reply),
+                _ = up.wait_for(|up| !up) => None,
+            }
+        };
+        match tokio::time::timeout(limit, exchange).await.ok().flatten() {
+            Some(Ok(reply)) if reply.status.is_none_or(|status| status.is_success()) => Ok(reply.payload),
+            Some(Ok(reply)) if reply.status == Some(StatusCode::NOT_FOUND) => Err(Unanswered::Absent),
+            Some(Err(error)) if error.kind() == RequestErrorKind::NoResponders => Err(Unanswered::Absent),
+            _ => Err(Unanswered::Unreachable),
+        }
+    }
+}
+
+async fn dial(join: JoinFile, slot: Arc<OnceLock<Client>>, state: watch::Sender<bool>) {
+    let servers = join.servers.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(", ");
+    let mut logged = String::new();
+    for attempt in 1.. {
+        match connect(&join, state.clone()).await {
+            Ok(client) => {
+                slot.get_or_init(|| client);
+                state.send_replace(true);
+                return;
+            }
+            Err(error) if causes(&error) == logged => {}
+            Err(error) => {
+                logged = causes(&error);
+                tracing::warn!("cannot connect to the broker at {servers}: {logged}");
+            }
+        }
+        tokio::time::sleep(retry_delay(attempt)).await;
+    }
+}
+
+async fn connect(join: &JoinFile, state: watch::Sender<bool>) -> Result<Client, ConnectError> {
+    let (jwt, seed) = (&join.jwt, join.key.seed());
+    let credentials = format!("---JWT---\n{jwt}\n---END---\n---SEED---\n{seed}\n---END---\n");
+    let (complaint, _) = watch::channel(String::new());
+    ConnectOptions::with_credentials(&credentials)?
+        .name(format!("atoll agent {}", join.cluster))
+        .custom_inbox_prefix(subject::inbox_prefix(&join.cluster))
+        .connection_timeout(CONNECT_TIMEOUT)
+        .request_timeout(None)
+        .subscription_capacity(SUBSCRIPTION_CAPACITY)
+        .max_reconnects(None)
+        .reconnect_delay_callback(|attempt| retry_delay(attempt.saturating_sub(1)))
+        .event_callback(move |event| {
+            // Each failed attempt raises the same event, and one line in the log is enough.
+            let is_new = complaint.send_replace(event.to_string()) != event.to_string();
+            match event {
+                Event::Connected => {
+                    tracing::info!("connected to the broker");
+                    state.send_replace(true);
+                }
+                Event::Disconnected => {
+                    tracing::warn!("lost the broker; workloads are maintained meanwhile");
+                    state.send_replace(false);
+                }
+                event if is_new => tracing::warn!("broker: {event}"),
+                _ => {}
+            }
+            std::future::ready(())
+        })
+        .connect(&join.servers)
+        .await
+}
+
+/// The pause after this many failures in a row. It grows slowly, so that a short outage is short for
+/// the agent too, and is spread, so that after a long one the fleet does not return all at once.
+pub(super) fn retry_delay(failures: usize) -> Duration {
+    (Duration::from_millis(250) * failures.min(80) as u32).mul_f64(0.5 + fastrand::f64() / 2.0)
+}
