@@ -13,4 +13,5 @@ mod hub;
 mod nats_cli;
 mod render;
 mod rollouts;
+mod sandbox;
 mod stories;
