@@ -16,7 +16,7 @@ pub const BLOB: &str = "ATOLL_BLOB";
 /// The hub's own records.
 pub const STATE: &str = "ATOLL_STATE";
 /// Recent events.
-pub const EVENT: &str = "ATOLL_EVENT";
+pub const EVENT: &str = atoll_protocol::event::STREAM;
 
 /// Where the chunk named by a subject's last token is kept.
 ///

@@ -279,6 +279,9 @@ pub struct Policy {
     /// Pruning and removal delete Namespaces too, and a removal deletes the release's own.
     #[serde(skip_serializing_if = "is_default")]
     pub delete_namespace: bool,
+    /// Above 0, the chart's range of versions is resolved again this often.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub poll_seconds: u64,
 }
 
 /// Other deployments that must be in an accepted state. At least one must match.

@@ -392,7 +392,7 @@ mod tests {
 
     #[test]
     fn the_canonical_encoding_is_pinned() {
-        insta::assert_snapshot!(status(fallback()).digest(), @"");
+        insta::assert_snapshot!(status(fallback()).digest(), @"sha256:7e3ad8f66e05bfde1afec570618ee3f8d6f04243213049cb37c617961efa4f6b");
     }
 
     #[test]

@@ -78,7 +78,7 @@ impl Window {
         // The first start after this is either of the window that is open now, or of the next one.
         let closed_by_now = Timestamp::from_second(now.as_second()).ok()?.checked_sub(duration);
         let from = closed_by_now.unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH);
-        let start = cron.find_next_occurrence(&from.to_zoned(zone), false).ok()?;
+        let start = cron.find_next_occurrence(&from.to_zoned_datetime(zone), false).ok()?;
         Some(start.timestamp().max(now))
     }
 }

@@ -75,15 +75,18 @@ impl<'a> Loader<'a> {
     fn node(&mut self, event: Event<'a>, line: usize, depth: usize) -> Result<Node, Error> {
         check_depth(depth, line)?;
         let anchor = event.anchor_id();
+        let mut respelt = false;
         let shape = match event {
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, line, depth),
             Event::Scalar { value, style, tag, .. } => {
-                Shape::Scalar(self.scalar(&value, style, tag.as_deref(), line)?)
+                let scalar = self.scalar(&value, style, tag.as_deref(), line)?;
+                respelt = (scalar.is_boolean() || scalar.is_number()) && *scalar.to_string() != *value;
+                Shape::Scalar(scalar)
             }
             Event::SequenceStart { .. } => Shape::List(self.items(depth + 1)?),
             _ => Shape::Map(self.entries(depth + 1)?),
         };
-        let node = Node { line, shape };
+        let node = Node { line, shape, respelt };
         if let Some(anchor) = anchor {
             self.anchors.insert(anchor, (node.clone(), Extent::of(&node)));
         }
@@ -99,7 +102,7 @@ impl<'a> Loader<'a> {
             let limit = ALIAS_BYTES >> 20;
             return Err(Error::new(line, format!("aliases expand to more than the limit of {limit} MiB")));
         }
-        Ok(Node { line, shape: node.shape.clone() })
+        Ok(Node { line, ..node.clone() })
     }
 
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Result<Value, Error> {
@@ -139,7 +142,7 @@ impl<'a> Loader<'a> {
             if is_merge {
                 merge(&mut entries, value, line)?;
             } else {
-                entries.push(Entry { key: key_text(key)?, line, value, merged: false });
+                entries.push(Entry { respelt: key.respelt, key: key_text(key)?, line, value, merged: false });
             }
         }
         Ok(entries)

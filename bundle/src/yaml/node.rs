@@ -7,6 +7,8 @@ use serde_json::Value;
 pub(crate) struct Node {
     pub(crate) line: usize,
     pub(crate) shape: Shape,
+    /// A number or boolean that prints differently from how it was written, as `1.10` and `yes` do.
+    pub(crate) respelt: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,11 +28,32 @@ pub(crate) struct Entry {
     pub(crate) value: Node,
     /// It came by way of `<<`, so overriding it is no mistake.
     pub(crate) merged: bool,
+    /// As [`Node::respelt`], of the key.
+    pub(crate) respelt: bool,
 }
 
 impl Default for Node {
     fn default() -> Self {
-        Self { line: 1, shape: Shape::Scalar(Value::Null) }
+        Self { line: 1, shape: Shape::Scalar(Value::Null), respelt: false }
+    }
+}
+
+/// A document that was never text, and so has no lines.
+impl From<&Value> for Node {
+    fn from(value: &Value) -> Self {
+        let entry = |(key, value): (&String, &Value)| Entry {
+            key: key.clone(),
+            line: 0,
+            value: value.into(),
+            merged: false,
+            respelt: false,
+        };
+        let shape = match value {
+            Value::Array(items) => Shape::List(items.iter().map(Self::from).collect()),
+            Value::Object(map) => Shape::Map(map.iter().map(entry).collect()),
+            scalar => Shape::Scalar(scalar.clone()),
+        };
+        Self { line: 0, shape, respelt: false }
     }
 }
 
@@ -65,6 +88,27 @@ impl Node {
     /// The entry that gives a field its value. Field names are matched in any case.
     pub(crate) fn field(&self, name: &str) -> Option<&Entry> {
         self.entries().iter().rfind(|entry| entry.key.eq_ignore_ascii_case(name))
+    }
+
+    /// The value at a dotted path of field names, unless it is absent or null.
+    pub(crate) fn get(&self, path: &str) -> Option<&Node> {
+        let node = path.split('.').try_fold(self, |node, name| Some(&node.field(name)?.value))?;
+        (!node.is_null()).then_some(node)
+    }
+
+    /// The items of the list at a dotted path.
+    pub(crate) fn list(&self, path: &str) -> &[Node] {
+        self.get(path).map_or(&[], Self::items)
+    }
+
+    /// The line of the key at a dotted path, or of as much of the path as there is.
+    pub(crate) fn line_of(&self, path: &str) -> usize {
+        let entries = path.split('.').scan(self, |node, name| {
+            let entry = node.field(name)?;
+            *node = &entry.value;
+            Some(entry)
+        });
+        entries.last().map_or(self.line, |entry| entry.line)
     }
 
     /// What kind of value this is, for messages.
