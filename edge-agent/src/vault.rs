@@ -60,6 +60,11 @@ impl VaultError {
         matches!(self, Self::Corrupt { .. })
     }
 
+    /// Whether there is more to it than an API server that is away or busy.
+    pub(crate) fn is_refusal(&self) -> bool {
+        !matches!(self, Self::Call { source, .. } if matches!(source.code(), None | Some(409 | 429 | 500..)))
+    }
+
     fn during(action: &'static str) -> impl Fn(CallError) -> Self {
         move |source| Self::Call { action, source }
     }
@@ -105,10 +110,9 @@ impl Vault {
         written.map_err(VaultError::during("write"))?;
 
         let current = chunks_of(&head.metadata);
-        self.discard(
-            old.iter().flat_map(|old| chunks_of(&old.metadata)).filter(|name| !current.contains(name)),
-        )
-        .await;
+        let mut unused = old.map(|old| chunks_of(&old.metadata)).unwrap_or_default();
+        unused.retain(|name| !current.contains(name));
+        self.discard(unused).await;
         Ok(())
     }
 

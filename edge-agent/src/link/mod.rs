@@ -84,11 +84,6 @@ impl Link {
     pub(crate) async fn blob(&self, reference: BlobRef) -> Result<Blob, LinkError> {
         self.downloads.fetch(&self.connection, reference).await
     }
-
-    /// Whether the broker is connected.
-    pub(crate) fn connected(&self) -> watch::Receiver<bool> {
-        self.connection.state()
-    }
 }
 
 /// Who the agent is, and the assignment that it holds.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use self::hook::Role;
 pub(crate) use self::hook::{DeletePolicy, Hook, HookEvent};
-pub(crate) use self::object::{InvalidObject, Object, ObjectId};
+pub(crate) use self::object::{Object, ObjectId};
 
 /// Everything that one render produced. It is stored as part of a revision.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,111 @@
+//! The agent as a whole: it works for as long as it holds the Lease, and seeks it again when it is lost.
+
+use std::path::{Path, PathBuf};
+
+use atoll_protocol::{ClusterName, JoinFile, Status};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio_util::sync::CancellationToken;
+
+use crate::lease::Lease;
+use crate::render::{self, RenderError};
+use crate::store::Store;
+use crate::supervisor::Supervisor;
+use crate::vault::VaultError;
+
+/// What an agent is started with.
+#[non_exhaustive]
+pub struct Config {
+    /// Who it is, and where its hub is.
+    pub join: JoinFile,
+    /// Its cluster. Without one: `$KUBECONFIG`, `~/.kube/config`, or the cluster that it runs in.
+    pub kubeconfig: Option<PathBuf>,
+    /// Where it stores revisions and reads registry settings.
+    pub namespace: String,
+    /// Where it keeps downloaded charts.
+    pub cache_dir: Option<PathBuf>,
+}
+
+/// Why an agent cannot run, or its stored status cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Cause>);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error(transparent)]
+    Tool(#[from] RenderError),
+    #[error("cannot use the kubeconfig {}", .0.display())]
+    Kubeconfig(PathBuf, #[source] kube::config::KubeconfigError),
+    #[error("there is no cluster to manage; name one with --kubeconfig")]
+    NoCluster,
+    #[error("cannot set up a client for the cluster")]
+    Client(#[from] kube::Error),
+    #[error(transparent)]
+    Store(#[from] VaultError),
+    #[error("no agent has stored a status in namespace {0}; name the agent's with --namespace")]
+    NoStatus(String),
+    #[error(
+        "namespace {namespace} holds the revisions of cluster {found}, and the join file is {given}'s; \
+         check --join and --kubeconfig"
+    )]
+    OtherCluster { namespace: String, found: ClusterName, given: ClusterName },
+}
+
+impl<T: Into<Cause>> From<T> for Error {
+    fn from(cause: T) -> Self {
+        Self(Box::new(cause.into()))
+    }
+}
+
+impl Config {
+    /// For the default cluster, with a cache in the temporary folder.
+    pub fn new(join: JoinFile, namespace: String) -> Self {
+        Self { join, kubeconfig: None, namespace, cache_dir: None }
+    }
+}
+
+/// Runs an agent until it is told to stop. Stopping at any moment is safe.
+pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
+    render::check_installed().await?;
+    let client = client(config.kubeconfig.as_deref()).await?;
+    while let Some(lease) = stop.run_until_cancelled(Lease::acquire(client.clone(), &config.namespace)).await
+    {
+        tracing::info!(cluster = %config.join.cluster, "the agent is in charge");
+        let term = async {
+            Supervisor::start(&config, client.clone()).await?.run().await;
+            Ok(())
+        };
+        let outcome: Result<(), Error> = tokio::select! {
+            outcome = term => outcome,
+            () = stop.cancelled() => Ok(()),
+            () = lease.lost() => {
+                tracing::warn!("lost the Lease; nothing is written until it is held again");
+                continue;
+            }
+        };
+        lease.release().await;
+        return outcome;
+    }
+    Ok(())
+}
+
+/// The status that a cluster's agent last stored there. It needs neither the agent nor a hub.
+pub async fn stored_status(kubeconfig: &Path, namespace: &str) -> Result<(ClusterName, Status), Error> {
+    let stored = Store::new(client(Some(kubeconfig)).await?, namespace).status().await?;
+    let stored = stored.ok_or_else(|| Cause::NoStatus(namespace.to_owned()))?;
+    Ok((stored.cluster, stored.status))
+}
+
+async fn client(kubeconfig: Option<&Path>) -> Result<kube::Client, Cause> {
+    let config = match kubeconfig {
+        Some(path) => {
+            let unusable = |error| Cause::Kubeconfig(path.to_owned(), error);
+            let file = Kubeconfig::read_from(path).map_err(unusable)?;
+            kube::Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                .await
+                .map_err(unusable)?
+        }
+        None => kube::Config::infer().await.map_err(|_| Cause::NoCluster)?,
+    };
+    Ok(config.try_into()?)
+}

@@ -1,0 +1,149 @@
+//! The documents that an agent keeps in its cluster, and their keys in the vault.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atoll_protocol::{
+    Assignment, Blob, BlobRef, BundleName, ClusterName, Generation, Signed, Status, causes,
+};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::backoff::Backoff;
+use crate::deployment::Record;
+use crate::revision::Revision;
+use crate::vault::{Key, Vault, VaultError};
+
+const AGENT: &str = "agent";
+const RECORD: &str = "bundle";
+const REVISION: &str = "revision";
+const FILES: &str = "files";
+
+#[derive(Clone)]
+pub(crate) struct Store(Vault);
+
+/// The last assignment, and what earlier ones must not undo.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Orders {
+    pub(crate) assignment: Signed<Assignment>,
+    /// The generation of the one before.
+    pub(crate) previous: Generation,
+    /// The `since` of each bundle's last removal.
+    pub(crate) removed: BTreeMap<BundleName, Generation>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredStatus {
+    pub(crate) cluster: ClusterName,
+    pub(crate) status: Status,
+}
+
+fn key(kind: &'static str, name: impl ToString) -> Key {
+    Key { kind, name: name.to_string() }
+}
+
+fn revision_key(bundle: &BundleName, number: u64) -> Key {
+    key(REVISION, format!("{bundle}/{number}"))
+}
+
+impl Store {
+    pub(crate) fn new(client: kube::Client, namespace: &str) -> Self {
+        Self(Vault::new(client, namespace))
+    }
+
+    pub(crate) async fn orders(&self) -> Result<Option<Orders>, VaultError> {
+        self.0.get(&key(AGENT, "assignment")).await
+    }
+
+    pub(crate) async fn put_orders(&self, orders: &Orders) -> Result<(), VaultError> {
+        self.0.put(&key(AGENT, "assignment"), orders).await
+    }
+
+    pub(crate) async fn status(&self) -> Result<Option<StoredStatus>, VaultError> {
+        self.0.get(&key(AGENT, "status")).await
+    }
+
+    pub(crate) async fn put_status(&self, status: &StoredStatus) -> Result<(), VaultError> {
+        self.0.put(&key(AGENT, "status"), status).await
+    }
+
+    /// Every bundle that has a record or a revision, with the numbers of its revisions.
+    pub(crate) async fn bundles(&self) -> Result<BTreeMap<BundleName, BTreeSet<u64>>, VaultError> {
+        let mut bundles = BTreeMap::<_, BTreeSet<_>>::new();
+        for key in self.0.keys(RECORD).await?.into_iter().chain(self.0.keys(REVISION).await?) {
+            let (bundle, number) = key.name.split_once('/').unwrap_or((&key.name, ""));
+            if let Ok(bundle) = bundle.parse() {
+                bundles.entry(bundle).or_default().extend(number.parse::<u64>());
+            }
+        }
+        Ok(bundles)
+    }
+
+    pub(crate) async fn record(&self, bundle: &BundleName) -> Result<Option<Record>, VaultError> {
+        self.0.get(&key(RECORD, bundle)).await
+    }
+
+    pub(crate) async fn put_record(&self, bundle: &BundleName, record: &Record) -> Result<(), VaultError> {
+        self.0.put(&key(RECORD, bundle), record).await
+    }
+
+    pub(crate) async fn revision(
+        &self,
+        bundle: &BundleName,
+        number: u64,
+    ) -> Result<Option<Revision>, VaultError> {
+        self.0.get(&revision_key(bundle, number)).await
+    }
+
+    pub(crate) async fn put_revision(
+        &self,
+        bundle: &BundleName,
+        number: u64,
+        revision: &Revision,
+    ) -> Result<(), VaultError> {
+        self.0.put(&revision_key(bundle, number), revision).await
+    }
+
+    pub(crate) async fn delete_revision(&self, bundle: &BundleName, number: u64) -> Result<(), VaultError> {
+        self.0.delete(&revision_key(bundle, number)).await
+    }
+
+    /// The bundle's files, if these are the ones that were kept. They are only a cache.
+    pub(crate) async fn files(&self, bundle: &BundleName, wanted: BlobRef) -> Option<Blob> {
+        let bytes: Bytes = self.0.get(&key(FILES, bundle)).await.ok()??;
+        Blob::verify(wanted.digest, bytes).ok()
+    }
+
+    pub(crate) async fn put_files(&self, bundle: &BundleName, files: &Blob) -> Result<(), VaultError> {
+        self.0.put(&key(FILES, bundle), files.bytes()).await
+    }
+
+    /// Deletes all of a bundle. Its record goes last, so that an interrupted removal is resumed.
+    pub(crate) async fn forget(&self, bundle: &BundleName) -> Result<(), VaultError> {
+        for number in self.bundles().await?.remove(bundle).unwrap_or_default() {
+            self.delete_revision(bundle, number).await?;
+        }
+        self.0.delete(&key(FILES, bundle)).await?;
+        self.0.delete(&key(RECORD, bundle)).await
+    }
+
+    /// Clears what interrupted writes left behind.
+    pub(crate) async fn sweep(&self) -> Result<(), VaultError> {
+        self.0.sweep().await
+    }
+}
+
+/// Repeats a call to the store until the API server takes it, or the document proves unreadable.
+pub(crate) async fn insist<T, F>(call: impl Fn() -> F) -> Result<T, VaultError>
+where
+    F: Future<Output = Result<T, VaultError>>,
+{
+    let mut backoff = Backoff::default();
+    loop {
+        match call().await {
+            Err(error @ VaultError::Call { .. }) => tracing::warn!("{}; trying again", causes(&error)),
+            outcome => return outcome,
+        }
+        tokio::time::sleep(backoff.next_delay()).await;
+    }
+}

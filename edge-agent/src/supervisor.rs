@@ -1,0 +1,257 @@
+//! Takes in assignments, keeps one worker for each bundle, and passes the board on as the status.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use atoll_protocol::{Assignment, BundleName, ClusterName, Entry, Generation, Order, Signed, causes, limits};
+use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
+
+use crate::agent::{Cause, Config};
+use crate::board::Board;
+use crate::cluster::{Cluster, Observer};
+use crate::deployment::{Instruction, Record, Worker};
+use crate::fetch::{Fetcher, registries};
+use crate::link::{Link, News, Offer};
+use crate::site::Site;
+use crate::store::{Orders, Store, StoredStatus, insist};
+use crate::vault::VaultError;
+
+const RENDERS_AT_ONCE: usize = 2;
+/// Changes that come this close together make one status.
+const SETTLING: Duration = Duration::from_millis(20);
+const STORE_RETRY: Duration = Duration::from_secs(5);
+
+/// One term of office. Dropping it stops all work.
+pub(crate) struct Supervisor {
+    site: Arc<Site>,
+    orders: Orders,
+    assignment: Assignment,
+    offers: watch::Receiver<Offer>,
+    held: watch::Sender<Signed<Assignment>>,
+    news: watch::Sender<Option<News>>,
+    instructions: BTreeMap<BundleName, watch::Sender<Instruction>>,
+    /// A worker ends when its bundle is uninstalled.
+    workers: JoinSet<BundleName>,
+}
+
+impl Supervisor {
+    /// Picks up where the cluster's store left off.
+    pub(crate) async fn start(config: &Config, client: kube::Client) -> Result<Self, Cause> {
+        let store = Store::new(client.clone(), &config.namespace);
+        let (orders, assignment) = stored_orders(config, &store).await?;
+        insist(|| store.sweep()).await?;
+        let mut records = Vec::new();
+        for (bundle, revisions) in insist(|| store.bundles()).await? {
+            let record = stored_record(&store, &bundle, &revisions, &assignment).await?;
+            records.push((bundle, record));
+        }
+
+        let registries = registries::watch(client.clone(), &config.namespace).await;
+        let (held, news) = (watch::Sender::new(orders.assignment.clone()), watch::Sender::new(None));
+        let (link, offers) = Link::start(config.join.clone(), held.subscribe(), news.subscribe());
+        let default_cache = || std::env::temp_dir().join(format!("atoll-cache-{}", config.join.key.public()));
+        let cluster = Cluster::new(client);
+        let site = Arc::new(Site {
+            namespace: config.namespace.clone(),
+            kubeconfig: config.kubeconfig.clone(),
+            observer: Observer::new(cluster.clone()),
+            fetcher: Fetcher::new(config.cache_dir.clone().unwrap_or_else(default_cache), registries.clone()),
+            renders: Semaphore::new(RENDERS_AT_ONCE),
+            board: watch::Sender::new(Board::default()),
+            cluster,
+            store,
+            link,
+            registries,
+        });
+        let (instructions, workers) = (BTreeMap::new(), JoinSet::new());
+        let mut supervisor = Self { site, orders, assignment, offers, held, news, instructions, workers };
+        supervisor.dispatch(records);
+        Ok(supervisor)
+    }
+
+    pub(crate) async fn run(mut self) {
+        let reporting = report(self.site.clone(), self.assignment.cluster.name.clone(), self.news.clone());
+        tokio::join!(reporting, self.supervise());
+    }
+
+    async fn supervise(&mut self) {
+        loop {
+            tokio::select! {
+                Ok(()) = self.offers.changed() => {
+                    let offer = self.offers.borrow_and_update().clone();
+                    if let Some((assignment, signed)) = offer {
+                        self.take(assignment, signed).await;
+                    }
+                }
+                Some(ended) = self.workers.join_next() => match ended {
+                    Ok(bundle) => drop(self.instructions.remove(&bundle)),
+                    // Its record is sound, so the cure is a restart. Going on would hide the bundle.
+                    Err(panic) => std::panic::resume_unwind(panic.into_panic()),
+                },
+                else => return,
+            }
+            self.dispatch(Vec::new());
+        }
+    }
+
+    /// An assignment is stored before anything is done about it.
+    async fn take(&mut self, assignment: Assignment, signed: Signed<Assignment>) {
+        let removed = remember_removals(&self.orders.removed, &assignment);
+        let orders = Orders { assignment: signed, previous: self.assignment.generation, removed };
+        match insist(|| self.site.store.put_orders(&orders)).await {
+            Ok(()) => {
+                self.held.send_replace(orders.assignment.clone());
+                (self.orders, self.assignment) = (orders, assignment);
+            }
+            Err(error) => tracing::error!("cannot store the assignment: {}", causes(&error)),
+        }
+    }
+
+    /// Gives each worker its entry, and starts those that are missing. The board hears of them first.
+    fn dispatch(&mut self, stored: Vec<(BundleName, Record)>) {
+        let mut starting: BTreeMap<_, _> = stored.into_iter().collect();
+        for (bundle, entry) in &self.assignment.entries {
+            let is_undone = self.orders.removed.get(bundle).is_some_and(|since| *since >= entry.since);
+            if !self.instructions.contains_key(bundle) && !is_undone && entry.order != Order::Remove {
+                starting.entry(bundle.clone()).or_insert_with(|| Record::new(entry.clone()));
+            }
+        }
+        let bundles = self.instructions.keys().chain(starting.keys());
+        self.site.board.send_modify(|board| board.assign(&self.assignment, bundles));
+
+        for (bundle, record) in starting {
+            let sender =
+                watch::Sender::new(Instruction { entry: record.entry().clone(), siblings: BTreeSet::new() });
+            self.workers
+                .spawn(Worker::new(self.site.clone(), bundle.clone(), record, sender.subscribe()).run());
+            self.instructions.insert(bundle, sender);
+        }
+        for (bundle, entry) in &self.assignment.entries {
+            let Some(sender) = self.instructions.get(bundle) else { continue };
+            if entry.since > sender.borrow().entry.since {
+                let siblings = siblings(bundle, entry, &self.assignment, self.orders.previous);
+                sender.send_replace(Instruction { entry: entry.clone(), siblings });
+            }
+        }
+    }
+}
+
+/// Keeps the hub's copy of the status, and the cluster's own, up to date.
+async fn report(site: Arc<Site>, cluster: ClusterName, news: watch::Sender<Option<News>>) {
+    let (mut board, mut told) = (site.board.subscribe(), news.subscribe());
+    let tell = async {
+        loop {
+            if let Some(latest) = board.borrow_and_update().news().map(Some) {
+                news.send_if_modified(|news| std::mem::replace(news, latest) != *news);
+            }
+            if board.changed().await.is_err() {
+                return;
+            }
+            tokio::time::sleep(SETTLING).await;
+        }
+    };
+    let keep = async {
+        while told.changed().await.is_ok() {
+            let Some(News { status, .. }) = told.borrow_and_update().clone() else { continue };
+            if let Err(error) =
+                site.store.put_status(&StoredStatus { cluster: cluster.clone(), status }).await
+            {
+                tracing::warn!("cannot store the status: {}", causes(&error));
+                tokio::time::sleep(STORE_RETRY).await;
+                told.mark_changed();
+            }
+        }
+    };
+    tokio::join!(tell, keep);
+}
+
+/// The stored assignment, or else the one in the join file. A damaged one is not missed for long: each
+/// bundle's record has its own order.
+async fn stored_orders(config: &Config, store: &Store) -> Result<(Orders, Assignment), Cause> {
+    let join = &config.join;
+    let stored = match insist(|| store.orders()).await {
+        Err(error) if error.is_corrupt() => {
+            tracing::warn!("{error}; waiting for the hub to send the assignment again");
+            None
+        }
+        other => other?,
+    };
+    if let Some(orders) = stored
+        && let Ok(assignment) = orders.assignment.inspect()
+    {
+        if assignment.cluster.name != join.cluster && !insist(|| store.bundles()).await?.is_empty() {
+            let (namespace, given) = (config.namespace.clone(), join.cluster.clone());
+            return Err(Cause::OtherCluster { namespace, found: assignment.cluster.name, given });
+        }
+        if orders.assignment.open(&join.hub_key, &join.cluster).is_ok()
+            && assignment.key == *join.key.public()
+        {
+            return Ok((orders, assignment));
+        }
+    }
+    let assignment = join.record.inspect().expect("reading a join file checks its record");
+    let removed = remember_removals(&BTreeMap::new(), &assignment);
+    Ok((Orders { assignment: join.record.clone(), previous: Generation::default(), removed }, assignment))
+}
+
+/// A record that is lost or damaged is replaced by one that lists what the revisions do, and says so.
+async fn stored_record(
+    store: &Store,
+    bundle: &BundleName,
+    revisions: &BTreeSet<u64>,
+    assignment: &Assignment,
+) -> Result<Record, VaultError> {
+    match insist(|| store.record(bundle)).await {
+        Ok(Some(record)) => {
+            // A crash can come between storing a revision and naming it, or dropping and deleting one.
+            for &unused in revisions.difference(&record.revisions()).filter(|_| !record.is_damaged()) {
+                insist(|| store.delete_revision(bundle, unused)).await?;
+            }
+            return Ok(record);
+        }
+        Err(error) if !error.is_corrupt() => return Err(error),
+        _ => tracing::error!(%bundle, "the stored record is lost or damaged"),
+    }
+    let mut objects = BTreeSet::new();
+    for &number in revisions {
+        if let Ok(Some(revision)) = insist(|| store.revision(bundle, number)).await {
+            objects.extend(revision.manifests.objects.iter().map(|object| object.id()));
+        }
+    }
+    let entry = assignment.entries.get(bundle).cloned().unwrap_or_else(|| Entry {
+        workspace: assignment.cluster.workspace.clone(),
+        since: Generation::default(),
+        scan: Default::default(),
+        order: Order::Remove,
+    });
+    Ok(Record::damaged(entry, revisions.last().copied().unwrap_or(0), objects))
+}
+
+/// The bundles to which this one's objects may be moving: those of its scan, and, since a cluster that was
+/// away gets many scans at once, all that changed since the last assignment.
+fn siblings(
+    me: &BundleName,
+    entry: &Entry,
+    assignment: &Assignment,
+    previous: Generation,
+) -> BTreeSet<BundleName> {
+    let deployed = assignment.entries.iter().filter(|(_, other)| other.order != Order::Remove);
+    let changed = deployed.filter(|(_, other)| other.scan == entry.scan || other.since > previous);
+    let upcoming = assignment.upcoming.iter().filter(|(_, scan)| **scan == entry.scan);
+    let names = changed.map(|(bundle, _)| bundle).chain(upcoming.map(|(bundle, _)| bundle));
+    names.filter(|bundle| *bundle != me).cloned().collect()
+}
+
+/// The latest removals, so that a hub restored from a backup brings none of those bundles back.
+fn remember_removals(
+    known: &BTreeMap<BundleName, Generation>,
+    assignment: &Assignment,
+) -> BTreeMap<BundleName, Generation> {
+    let ordered = assignment.entries.iter().filter(|(_, entry)| entry.order == Order::Remove);
+    let ordered = ordered.map(|(bundle, entry)| (bundle.clone(), entry.since));
+    let mut all: Vec<_> = known.clone().into_iter().chain(ordered).collect();
+    all.sort_by_key(|(_, since)| *since);
+    all.split_off(all.len().saturating_sub(limits::BUNDLES_PER_CLUSTER)).into_iter().collect()
+}
