@@ -64,7 +64,10 @@ impl TestBroker {
     async fn connect(&self, options: ConnectOptions) -> Option<User> {
         let (sender, events) = mpsc::unbounded_channel();
         let options = options.connection_timeout(PATIENCE).request_timeout(Some(PATIENCE));
-        let options = options.event_callback(move |event| std::future::ready(drop(sender.send(event))));
+        let options = options.event_callback(move |event| {
+            let _unheard = sender.send(event);
+            std::future::ready(())
+        });
         Some(User { client: options.connect(self.broker.urls()).await.ok()?, events })
     }
 }

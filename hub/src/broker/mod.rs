@@ -20,13 +20,13 @@ use atoll_protocol::{ClusterName, PublicKey, SigningKey, causes, redact_url};
 use self::child::Supervisor;
 pub use self::error::BrokerError;
 use self::folder::Folder;
-pub(crate) use self::tether::Tethered;
+use self::tether::Tethered;
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
 /// Where a hub's broker runs.
 #[derive(Clone, Debug)]
-pub enum Location {
+pub(crate) enum Location {
     /// As a child of the hub.
     Embedded {
         /// `HOST:PORT`.

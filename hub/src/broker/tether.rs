@@ -1,7 +1,7 @@
 //! Child processes that cannot outlive the hub, even if it is killed with no warning.
 
 use std::io;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -13,30 +13,22 @@ exec 3<&0 </dev/null
 exec "$@" 3<&-
 "#;
 
-/// The shell's exit status when there is no such program.
-const NOT_FOUND: i32 = 127;
-
 /// A running program. It and all that it started are killed when this is dropped.
-pub(crate) struct Tethered {
-    pub(crate) child: Child,
+pub(super) struct Tethered {
+    pub(super) child: Child,
     _tether: Option<ChildStdin>,
 }
 
 impl Tethered {
     /// A command for [`Tethered::spawn`]. Arguments reach the program as they are; it has no input.
-    pub(crate) fn command(program: &str) -> Command {
+    pub(super) fn command(program: &str) -> Command {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", WATCH_AND_EXEC, "atoll", program]);
         command
     }
 
-    pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
+    pub(super) fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut child = command.stdin(Stdio::piped()).process_group(0).spawn()?;
         Ok(Self { _tether: child.stdin.take(), child })
-    }
-
-    /// Whether an exit status means that the program is not installed.
-    pub(crate) fn not_found(status: ExitStatus) -> bool {
-        status.code() == Some(NOT_FOUND)
     }
 }

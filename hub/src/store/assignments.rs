@@ -6,7 +6,7 @@ use async_nats::HeaderMap;
 use atoll_broker_config::streams::{ASSIGN, STATUS};
 use atoll_protocol::{Assignment, ClusterName, Digest, Signed, subject};
 
-use super::reader::{Reader, Reading};
+use super::reader::Reader;
 use super::{Store, StoreError};
 
 #[derive(Clone, PartialEq)]
@@ -49,7 +49,7 @@ impl Store {
         &self,
     ) -> Result<BTreeMap<ClusterName, Signed<Assignment>>, StoreError> {
         let mut assignments = BTreeMap::new();
-        for stored in Reader::read_all(&self.connection, ASSIGN, Reading::Everything).await? {
+        for stored in Reader::read_all(&self.connection, ASSIGN, Default::default()).await? {
             let (subject, bytes) = (stored.message.subject.into_string(), stored.message.payload);
             let Some(cluster) = subject::cluster_of(&subject) else { continue };
             self.supersede(&cluster, Held { subject, digest: Digest::of(&bytes) }).await?;

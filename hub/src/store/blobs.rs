@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use async_nats::jetstream::consumer::pull;
 use async_nats::{HeaderMap, Request};
 use atoll_broker_config::streams::{self, BLOB};
 use atoll_protocol::{Blob, BlobRef, Digest, subject};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 
-use super::reader::{Reader, Reading, Stored};
+use super::reader::{Reader, Stored};
 use super::{CHUNKS_IN_FLIGHT, Store, StoreError};
 
 const SIZE_HEADER: &str = "Atoll-Blob-Size";
@@ -19,7 +19,6 @@ const SIZE_HEADER: &str = "Atoll-Blob-Size";
 #[derive(Clone, Copy)]
 pub(super) struct Held {
     pub(super) reference: BlobRef,
-    last_put: Timestamp,
 }
 
 impl Store {
@@ -35,7 +34,7 @@ impl Store {
             let puts = stream::iter(chunks).map(put).buffer_unordered(CHUNKS_IN_FLIGHT);
             let () = puts.map_ok(drop).try_collect().await?;
         }
-        self.ledger().blobs.insert(reference.digest, Held { reference, last_put: Timestamp::now() });
+        self.ledger().blobs.insert(reference.digest, Held { reference });
         Ok(())
     }
 
@@ -51,9 +50,8 @@ impl Store {
         self.ledger().blobs.contains_key(digest)
     }
 
-    /// Every blob, and when it was last put.
-    pub(crate) fn blobs(&self) -> Vec<(BlobRef, Timestamp)> {
-        self.ledger().blobs.values().map(|held| (held.reference, held.last_put)).collect()
+    pub(crate) fn blobs(&self) -> Vec<Digest> {
+        self.ledger().blobs.keys().copied().collect()
     }
 
     /// Deletes a blob, if it is there.
@@ -71,7 +69,8 @@ impl Store {
     /// deleted.
     pub(super) async fn load_blobs(&self) -> Result<(), StoreError> {
         let mut found = BTreeMap::<Digest, (Held, Vec<u64>)>::new();
-        let chunks = Reader::read_all(&self.connection, BLOB, Reading::Headers).await?;
+        let headers = pull::Config { headers_only: true, ..Default::default() };
+        let chunks = Reader::read_all(&self.connection, BLOB, headers).await?;
         for (held, n) in chunks.iter().filter_map(describe) {
             found.entry(held.reference.digest).or_insert((held, Vec::new())).1.push(n);
         }
@@ -104,5 +103,5 @@ impl Store {
 fn describe(chunk: &Stored) -> Option<(Held, u64)> {
     let (digest, n) = streams::chunk_of(&chunk.message.subject)?;
     let size = chunk.message.headers.as_ref()?.get(SIZE_HEADER)?.as_str().parse().ok()?;
-    Some((Held { reference: BlobRef { digest, size }, last_put: chunk.time }, n))
+    Some((Held { reference: BlobRef { digest, size } }, n))
 }

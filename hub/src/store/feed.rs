@@ -10,7 +10,7 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::reader::{Reader, Reading};
+use super::reader::Reader;
 use super::{Store, StoreError};
 
 const BEATS: &str = "atoll.beat.*";
@@ -47,7 +47,7 @@ impl Feed {
         let connection = &store.connection;
         let beats = connection.bounded(BEATS, connection.client.subscribe(BEATS)).await?;
         let beats = beats.map_err(|error| StoreError::failed(BEATS, &error))?;
-        let mut reader = Reader::start(connection, STATUS, Reading::Everything).await?;
+        let mut reader = Reader::start(connection, STATUS, Default::default()).await?;
         let reports = reader.catch_up().await?.iter().filter_map(|stored| report(&stored.message)).collect();
 
         let (store, (sender, notices)) = (store.clone(), mpsc::channel(QUEUE));

@@ -9,6 +9,7 @@ mod assignments;
 mod blobs;
 mod connection;
 mod error;
+mod events;
 mod feed;
 mod reader;
 mod records;
@@ -19,10 +20,8 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use async_nats::header::NATS_MESSAGE_ID;
-use async_nats::{Client, HeaderMap, HeaderValue};
+use async_nats::Client;
 use atoll_protocol::{Assignment, ClusterName, Digest, Report, Signed};
-use bytes::Bytes;
 
 use self::connection::Connection;
 pub(crate) use self::error::StoreError;
@@ -67,14 +66,6 @@ impl Store {
         let assignments = store.load_assignments().await?;
         let (reports, feed) = Feed::start(&store).await?;
         Ok((store, Snapshot { records, assignments, reports }, feed))
-    }
-
-    /// Stores an event, unless one with this id was stored within the last hour.
-    pub(crate) async fn announce(&self, subject: String, id: &str, json: Bytes) -> Result<(), StoreError> {
-        let mut headers = HeaderMap::new();
-        headers.insert(NATS_MESSAGE_ID, HeaderValue::from_lossy(id));
-        headers.insert("Content-Type", "application/cloudevents+json");
-        self.connection.publish(subject, headers, json).await.map(drop)
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {

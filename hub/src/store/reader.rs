@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use async_nats::Message;
 use async_nats::jetstream::consumer::{AckPolicy, pull};
-use async_nats::jetstream::{self};
+use async_nats::{Message, jetstream};
+
 use futures::StreamExt;
-use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -17,18 +16,10 @@ const BATCH: usize = 48;
 /// The broker deletes a consumer that is not read for this long.
 const IDLE_TIME: Duration = Duration::from_mins(5);
 
-/// How much of each message to read.
-#[derive(PartialEq)]
-pub(super) enum Reading {
-    Headers,
-    Everything,
-}
-
 /// A message as a stream holds it.
 pub(super) struct Stored {
     pub(super) message: Message,
     pub(super) sequence: u64,
-    pub(super) time: Timestamp,
 }
 
 pub(super) struct Reader {
@@ -41,31 +32,29 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// Every message of a stream, oldest first.
+    /// The messages of a stream that `which` selects, oldest first.
     pub(super) async fn read_all(
         connection: &Connection,
         stream: &'static str,
-        reading: Reading,
+        which: pull::Config,
     ) -> Result<Vec<Stored>, StoreError> {
-        let mut reader = Self::start(connection, stream, reading).await?;
+        let mut reader = Self::start(connection, stream, which).await?;
         let all = reader.catch_up().await?;
-        let endpoint = format!("CONSUMER.DELETE.{stream}.{}", reader.consumer);
-        let IgnoredAny = connection.api(&endpoint, json!({})).await?;
+        reader.close().await?;
         Ok(all)
     }
 
     pub(super) async fn start(
         connection: &Connection,
         stream: &'static str,
-        reading: Reading,
+        which: pull::Config,
     ) -> Result<Self, StoreError> {
         let config = pull::Config {
             description: Some("The Atoll hub".to_owned()),
             ack_policy: AckPolicy::None,
-            headers_only: reading == Reading::Headers,
             memory_storage: true,
             inactive_threshold: IDLE_TIME,
-            ..Default::default()
+            ..which
         };
         let mut context = jetstream::new(connection.client.clone());
         context.set_timeout(IDLE_TIME);
@@ -82,11 +71,24 @@ impl Reader {
 
     /// The messages up to the stream's end.
     pub(super) async fn catch_up(&mut self) -> Result<Vec<Stored>, StoreError> {
-        let (connection, mut all) = (self.connection.clone(), Vec::new());
-        while self.pending > 0 {
-            all.push(connection.bounded(self.stream, self.next()).await??);
+        let mut all = Vec::new();
+        while let Some(stored) = self.next_stored().await? {
+            all.push(stored);
         }
         Ok(all)
+    }
+
+    /// The next message, unless the stream's end has been reached.
+    pub(super) async fn next_stored(&mut self) -> Result<Option<Stored>, StoreError> {
+        if self.pending == 0 {
+            return Ok(None);
+        }
+        self.connection.clone().bounded(self.stream, self.next()).await?.map(Some)
+    }
+
+    pub(super) async fn close(self) -> Result<(), StoreError> {
+        let endpoint = format!("CONSUMER.DELETE.{}.{}", self.stream, self.consumer);
+        self.connection.api(&endpoint, json!({})).await.map(|IgnoredAny| ())
     }
 
     /// Waits for the next message, for as long as the broker shows that the consumer is alive.
@@ -100,7 +102,6 @@ impl Reader {
             return Err(failed("a message was dropped on its way"));
         }
         (self.delivered, self.pending) = (info.consumer_sequence, info.pending);
-        let time = Timestamp::from_second(info.published.unix_timestamp()).unwrap_or_default();
-        Ok(Stored { sequence: info.stream_sequence, time, message: delivery.message })
+        Ok(Stored { sequence: info.stream_sequence, message: delivery.message })
     }
 }

@@ -18,7 +18,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::reader::{Reader, Reading};
+use super::reader::Reader;
 use super::{CHUNKS_IN_FLIGHT, Store, StoreError};
 
 const VERSION: u32 = 1;
@@ -96,7 +96,7 @@ impl Store {
 
     pub(super) async fn load_records(&self) -> Result<Records, StoreError> {
         let (mut heads, mut parts) = (Vec::new(), BTreeMap::<String, BTreeMap<u64, Bytes>>::new());
-        for stored in Reader::read_all(&self.connection, STATE, Reading::Everything).await? {
+        for stored in Reader::read_all(&self.connection, STATE, Default::default()).await? {
             let (subject, payload) = (stored.message.subject, stored.message.payload);
             if let Some(key) = Key::of(&subject) {
                 heads.push((key, stored.sequence, payload));
@@ -161,6 +161,7 @@ impl Records {
         self.0.iter().filter(|(key, _)| key.kind == kind).map(unpack).collect()
     }
 
+    #[cfg(test)]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -4,8 +4,10 @@ mod accounts;
 mod sessions;
 mod storage;
 
+use async_nats::HeaderMap;
 use atoll_protocol::subject::SubjectLabels;
 use atoll_protocol::{Blob, Cluster, Generation, Labels, SigningKey, Status};
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::*;

@@ -83,7 +83,7 @@ async fn a_blob_is_whole_or_absent() {
     assert!(matches!(store.blob(&torn).await, Err(StoreError::Wiped { .. })));
 
     let (store, ..) = open(&test).await;
-    assert_eq!(store.blobs().iter().map(|(blob, _)| *blob).collect::<Vec<_>>(), [kept.reference()]);
+    assert_eq!(store.blobs(), [kept.reference().digest]);
     assert!(store.blob(&kept.reference().digest).await.unwrap() == kept);
     assert!(matches!(store.blob(&torn).await, Err(StoreError::NoSuchBlob(_))));
     assert_eq!(state(&test, BLOB).await["messages"], 3);
@@ -116,4 +116,22 @@ async fn what_is_too_large_is_refused_and_the_session_goes_on() {
     let long_event = store.announce("atoll.event.a".into(), "1", noise(1 << 20, 1)).await;
     assert!(matches!(long_event, Err(StoreError::TooLarge { what: "message", .. })));
     store.put(&Key::new("cluster", "oslo"), "record").await.unwrap();
+}
+
+#[tokio::test]
+async fn events_are_read_back_by_subject_and_time_a_page_at_a_time() {
+    let test = TestBroker::start().await;
+    let (store, ..) = open(&test).await;
+    for n in 0..6 {
+        store.announce(format!("atoll.event.{}", n % 2), &n.to_string(), noise(300_000, n)).await.unwrap();
+    }
+    let page = async |since, after| store.events("atoll.event.0".into(), since, after).await.unwrap();
+    let first = page(Some(jiff::Timestamp::MIN), None).await;
+    assert!(first.events == [noise(300_000, 0), noise(300_000, 2)]);
+    let last = page(None, first.next).await;
+    assert!(last.events == [noise(300_000, 4)] && last.next.is_none());
+    for later in [jiff::Timestamp::now(), jiff::Timestamp::MAX] {
+        assert!(page(Some(later), None).await.events.is_empty());
+    }
+    assert_eq!(state(&test, EVENT).await["consumer_count"], 0);
 }

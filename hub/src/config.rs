@@ -1,0 +1,45 @@
+//! What a hub is started with.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use atoll_protocol::subject::SubjectLabels;
+
+/// A hub's settings.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Its folder, for its keys and its own broker's data.
+    pub dir: PathBuf,
+    /// Where its own broker listens, as `HOST:PORT`.
+    pub listen: String,
+    /// Existing brokers to use instead, separated by commas.
+    pub server: Option<String>,
+    /// Where it takes Git webhooks.
+    pub http: Option<SocketAddr>,
+    /// How often agents beat.
+    pub heartbeat: Duration,
+    /// One change that would uninstall more deployments than this waits for approval.
+    pub removal_limit: usize,
+    /// Whether drift is healed where a bundle does not say.
+    pub correct_drift: bool,
+    /// The cluster labels whose values end subjects.
+    pub subject_labels: SubjectLabels,
+}
+
+impl Config {
+    /// The defaults, with a broker of its own on loopback.
+    pub fn new(dir: PathBuf) -> Self {
+        Self {
+            dir,
+            listen: "127.0.0.1:4222".to_owned(),
+            server: None,
+            http: None,
+            heartbeat: Duration::from_secs(60),
+            removal_limit: 10,
+            correct_drift: true,
+            subject_labels: SubjectLabels::default(),
+        }
+    }
+}

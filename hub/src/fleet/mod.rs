@@ -1,0 +1,235 @@
+//! The hub's whole state, and every way in which it changes. Nothing here does I/O or reads a clock.
+//!
+//! An operation edits the records and notes which bundles it bears on. [`Fleet::settle`] then plans those
+//! bundles, and no others. What has changed is left marked in each [`Table`], for the engine to store.
+
+mod blobs;
+mod clusters;
+mod outbox;
+mod placement;
+mod plan;
+pub(crate) mod records;
+mod removals;
+mod reports;
+mod resources;
+mod sources;
+mod steer;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::time::Duration;
+
+use atoll_bundle::{ClusterGroup, DataObject};
+use atoll_protocol::{ClusterName, Digest, Generation, Report, ScanId, SourceName, Workspace, api};
+use jiff::Timestamp;
+
+use self::blobs::Blobs;
+pub(crate) use self::outbox::Outbox;
+pub(crate) use self::placement::{Outcome, Placed};
+use self::records::{
+    BundleKey, ClusterRecord, Departed, Holds, Lineage, Manifest, ResourceKey, RolloutRecord, Scoped,
+    SourceKey, SourceRecord,
+};
+
+pub(crate) use self::table::Table;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) heartbeat: Duration,
+    pub(crate) removal_limit: usize,
+    pub(crate) correct_drift: bool,
+}
+
+/// All that is stored.
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub(crate) resources: Table<ResourceKey, Manifest>,
+    pub(crate) sources: Table<SourceKey, SourceRecord>,
+    pub(crate) rollouts: Table<BundleKey, RolloutRecord>,
+    pub(crate) holds: Table<Workspace, Holds>,
+    pub(crate) clusters: Table<ClusterName, ClusterRecord>,
+    pub(crate) departed: Table<ClusterName, Departed>,
+}
+
+pub(crate) struct Fleet {
+    pub(crate) settings: Settings,
+    pub(crate) tables: Tables,
+    pub(crate) blobs: Blobs,
+    /// The time of the present turn.
+    pub(crate) now: Timestamp,
+    /// Each cluster's last report, with the digest of its status.
+    pub(crate) reports: BTreeMap<ClusterName, (Report, Digest)>,
+    /// Which source each bundle is in.
+    pub(crate) owners: BTreeMap<BundleKey, SourceName>,
+    pub(crate) groups: Vec<ClusterGroup>,
+    pub(crate) data: Vec<DataObject>,
+    /// What each bundle means for each cluster. A missing one is worked out when its bundle is planned.
+    pub(crate) placements: BTreeMap<BundleKey, BTreeMap<ClusterName, Placed>>,
+    /// When each cluster last spoke, and the generation that it then held.
+    heard: BTreeMap<ClusterName, (Timestamp, Generation)>,
+    /// Silence from before this does not count.
+    listening_since: Timestamp,
+    /// When time alone may move a bundle's rollout.
+    alarms: BTreeMap<BundleKey, Timestamp>,
+    turn: Turn,
+}
+
+/// What one change has touched so far.
+#[derive(Default)]
+struct Turn {
+    id: ScanId,
+    bundles: BTreeSet<BundleKey>,
+    scanned: BTreeSet<SourceKey>,
+    /// The clusters whose assignment has changed, and so has its new generation.
+    reassigned: BTreeSet<ClusterName>,
+}
+
+impl Fleet {
+    /// From what was stored. The first [`Fleet::settle`] plans everything, which finishes what a crash
+    /// cut short and otherwise changes nothing.
+    pub(crate) fn new(settings: Settings, tables: Tables, now: Timestamp) -> Self {
+        let mut fleet = Self {
+            settings,
+            tables,
+            blobs: Blobs::default(),
+            now,
+            reports: BTreeMap::new(),
+            owners: BTreeMap::new(),
+            groups: Vec::new(),
+            data: Vec::new(),
+            placements: BTreeMap::new(),
+            heard: BTreeMap::new(),
+            listening_since: now,
+            alarms: BTreeMap::new(),
+            turn: Turn::default(),
+        };
+        fleet.begin_turn(now);
+        fleet.index_bundles();
+        fleet.index_resources();
+        fleet.turn.scanned = fleet.tables.sources.keys().cloned().collect();
+        fleet
+    }
+
+    /// Starts a change.
+    pub(crate) fn begin_turn(&mut self, now: Timestamp) {
+        self.now = now;
+        self.turn.id = ScanId((self.turn.id.0 + 1).max(now.as_millisecond().try_into().unwrap_or(0)));
+    }
+
+    /// Lets time pass: clusters fall silent, soaks end and deadlines expire.
+    pub(crate) fn tick(&mut self) {
+        self.notice_silence();
+        let due = self.alarms.extract_if(.., |_, alarm| *alarm <= self.now);
+        self.turn.bundles.extend(due.map(|(bundle, _)| bundle));
+    }
+
+    /// Notes that the hub may have missed heartbeats until now.
+    pub(crate) fn start_listening(&mut self) {
+        self.listening_since = self.now;
+    }
+
+    /// Drops the blobs that no release, assignment or report names.
+    pub(crate) fn collect_blobs(&mut self) {
+        let lineages = self.tables.sources.values().flat_map(|source| source.bundles.values());
+        let files = lineages
+            .flat_map(|lineage| lineage.releases.values())
+            .filter_map(|edition| edition.release.files);
+        let placed = self.placements.values().flat_map(BTreeMap::values).filter_map(Placed::spec);
+        let slots = self.tables.clusters.values().flat_map(|record| record.slots.values());
+        let assigned = slots.filter_map(|slot| slot.entry.order.deploy()).map(|deploy| deploy.spec);
+        let statuses = self.reports.values().flat_map(|(report, _)| report.status.bundles.values());
+        let reported = statuses
+            .flat_map(|it| [it.wanted.map(|wanted| wanted.spec), it.running.as_ref().and_then(|it| it.spec)]);
+        let used =
+            files.chain(placed).chain(assigned).map(|blob| blob.digest).chain(reported.flatten()).collect();
+        self.blobs.collect(used, self.now);
+    }
+
+    pub(crate) fn source_of(&self, bundle: &BundleKey) -> Option<SourceKey> {
+        Some(Scoped::new(&bundle.workspace, self.owners.get(bundle)?))
+    }
+
+    pub(crate) fn lineage(&self, bundle: &BundleKey) -> Option<&Lineage> {
+        self.tables.sources.get(&self.source_of(bundle)?)?.bundles.get(&bundle.name)
+    }
+
+    pub(crate) fn cluster(&self, name: &ClusterName) -> Result<&ClusterRecord, api::Error> {
+        let unknown = || not_found(format!("there is no cluster {name}; `atoll cluster list` names them"));
+        self.tables.clusters.get(name).ok_or_else(unknown)
+    }
+
+    pub(crate) fn find_bundle(
+        &self,
+        workspace: Option<&Workspace>,
+        name: &str,
+    ) -> Result<BundleKey, api::Error> {
+        find("bundle", self.owners.keys(), workspace, name)
+    }
+
+    pub(crate) fn find_source(
+        &self,
+        workspace: Option<&Workspace>,
+        name: &str,
+    ) -> Result<SourceKey, api::Error> {
+        find("source", self.tables.sources.keys(), workspace, name)
+    }
+
+    /// A bundle that has moved to another source may be in both records after a crash. The live one counts.
+    fn index_bundles(&mut self) {
+        let mut all: Vec<_> = (self.tables.sources.iter())
+            .flat_map(|(source, record)| {
+                record.bundles.iter().map(move |(name, lineage)| (source, name, lineage))
+            })
+            .collect();
+        all.sort_by_key(|(.., lineage)| lineage.retired.is_none());
+        let owner = |(source, name, _): (&SourceKey, _, _)| {
+            (Scoped::new(&source.workspace, name), source.name.clone())
+        };
+        self.owners = all.into_iter().map(owner).collect();
+    }
+
+    /// Has every bundle planned again.
+    fn replan_all(&mut self) {
+        self.turn.bundles.extend(self.owners.keys().cloned());
+    }
+}
+
+/// A name is looked up in every workspace, and must be unique or in the default one.
+fn find<'a, N: Clone + std::borrow::Borrow<str> + 'a>(
+    noun: &str,
+    keys: impl Iterator<Item = &'a Scoped<N>>,
+    workspace: Option<&Workspace>,
+    name: &str,
+) -> Result<Scoped<N>, api::Error> {
+    let found: Vec<_> = keys
+        .filter(|key| key.name.borrow() == name && workspace.is_none_or(|it| *it == key.workspace))
+        .collect();
+    match found[..] {
+        [] => Err(not_found(format!("there is no {noun} {name}; `atoll status` names them"))),
+        [only] => Ok(only.clone()),
+        _ => {
+            (found.into_iter().find(|key| key.workspace == Workspace::default()).cloned()).ok_or_else(|| {
+                conflict(format!("several workspaces have a {noun} {name}; choose one with --workspace"))
+            })
+        }
+    }
+}
+
+pub(crate) fn invalid(why: impl Display) -> api::Error {
+    api::Error { code: api::Error::INVALID, error: why.to_string() }
+}
+
+pub(crate) fn not_found(why: impl Display) -> api::Error {
+    api::Error { code: api::Error::NOT_FOUND, error: why.to_string() }
+}
+
+pub(crate) fn conflict(why: impl Display) -> api::Error {
+    api::Error { code: api::Error::CONFLICT, error: why.to_string() }
+}
+
+fn done(changed: bool, message: impl Display) -> api::Done {
+    api::Done { changed, message: message.to_string() }
+}

@@ -1,0 +1,170 @@
+//! Ordering removals, and holding back those that look like accidents.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atoll_protocol::event::{Data, Kind};
+use atoll_protocol::{ClusterName, Order, api};
+
+use super::records::{BundleKey, Hold, Holds, Scoped, SourceKey};
+use super::{Fleet, Placed, conflict, done, not_found};
+
+impl Fleet {
+    pub(crate) fn hold(&self, bundle: &BundleKey, cluster: &ClusterName) -> Option<Hold> {
+        self.tables.holds.get(&bundle.workspace)?.held.get(&bundle.name)?.get(cluster).copied()
+    }
+
+    pub(crate) fn holds(&self) -> impl Iterator<Item = (BundleKey, &ClusterName, Hold)> {
+        self.tables.holds.iter().flat_map(|(workspace, holds)| {
+            holds.held.iter().flat_map(move |(bundle, clusters)| {
+                clusters.iter().map(move |(cluster, hold)| (Scoped::new(workspace, bundle), cluster, *hold))
+            })
+        })
+    }
+
+    /// Why removals of a source's bundles wait, if any do.
+    pub(crate) fn held_in(&self, source: &SourceKey) -> Option<String> {
+        let holds: Vec<_> =
+            self.holds().filter(|(bundle, ..)| self.source_of(bundle).as_ref() == Some(source)).collect();
+        let count = match holds.len() {
+            1 => "1 removal is".to_owned(),
+            count => format!("{count} removals are"),
+        };
+        Some(format!("{count} held, {}", self.why_held(holds.iter().map(|(.., hold)| *hold).min()?, source)))
+    }
+
+    pub(crate) fn why_held(&self, hold: Hold, source: &SourceKey) -> String {
+        let (name, limit) = (&source.name, self.settings.removal_limit);
+        match hold {
+            Hold::FaultyScan => {
+                format!("because the source has faults; mend them, or run `atoll approve {name}`")
+            }
+            Hold::TooMany => {
+                format!("because one change would uninstall more than {limit}; run `atoll approve {name}`")
+            }
+        }
+    }
+
+    /// Looks at the deployments of these bundles that are no longer wanted, as one change.
+    pub(super) fn order_removals(&mut self, planned: &[BundleKey]) {
+        let (mut due, mut held) = (Vec::new(), Vec::new());
+        for bundle in planned.iter().collect::<BTreeSet<_>>() {
+            let Some(source) = self.source_of(bundle) else { continue };
+            let is_faulty = self.tables.sources[&source].is_faulty();
+            let is_suspect = is_faulty && self.turn.scanned.contains(&source);
+            let mut standing = BTreeMap::new();
+            for (cluster, record) in self.tables.clusters.iter() {
+                if record.deploy(bundle).is_none()
+                    || self.placed(bundle, cluster).is_some_and(Placed::is_wanted)
+                {
+                    continue;
+                }
+                match self.hold(bundle, cluster).filter(|hold| is_faulty || *hold == Hold::TooMany) {
+                    Some(hold) => drop(standing.insert(cluster.clone(), hold)),
+                    None if is_suspect => held.push((bundle.clone(), cluster.clone(), Hold::FaultyScan)),
+                    None => due.push((bundle.clone(), cluster.clone())),
+                }
+            }
+            self.set_holds(bundle, standing);
+        }
+        if due.len() > self.settings.removal_limit {
+            held.extend(due.drain(..).map(|(bundle, cluster)| (bundle, cluster, Hold::TooMany)));
+        }
+        due.iter().for_each(|(bundle, cluster)| self.order_removal(bundle, cluster));
+
+        let sources: BTreeSet<_> = held.iter().filter_map(|(bundle, ..)| self.source_of(bundle)).collect();
+        for (bundle, cluster, hold) in held {
+            let holds = self.tables.holds.edit_or(&bundle.workspace, Holds::default);
+            holds.held.entry(bundle.name).or_default().insert(cluster, hold);
+        }
+        for source in sources {
+            let message = self.held_in(&source);
+            let summary = format!("source {}: {}", source.name, message.as_deref().unwrap_or_default());
+            let data = Data {
+                workspace: source.workspace.clone(),
+                source: Some(source.name),
+                message,
+                ..Data::default()
+            };
+            let outbox = &mut self.tables.holds.edit_or(&source.workspace, Holds::default).outbox;
+            outbox.push(
+                format!("/atoll/workspaces/{}", source.workspace),
+                Kind::RemovalHeld,
+                &summary,
+                data,
+                self.now,
+            );
+        }
+    }
+
+    /// Lets the held removals go that pass the test, and counts them.
+    pub(super) fn release_holds(&mut self, picks: impl Fn(&Self, &BundleKey, &ClusterName) -> bool) -> usize {
+        let picked = self.holds().filter(|(bundle, cluster, _)| picks(self, bundle, cluster));
+        let picked: Vec<_> = picked.map(|(bundle, cluster, _)| (bundle, cluster.clone())).collect();
+        for (bundle, cluster) in &picked {
+            self.order_removal(bundle, cluster);
+            self.turn.bundles.insert(bundle.clone());
+        }
+        picked.len()
+    }
+
+    pub(crate) fn delete_deployment(
+        &mut self,
+        request: api::DeleteDeployment,
+    ) -> Result<api::Done, api::Error> {
+        let api::DeleteDeployment { cluster, bundle: name } = request;
+        let slot = self.cluster(&cluster)?.slots.get(&name);
+        let reported = self.reports.get(&cluster).and_then(|(report, _)| report.status.bundles.get(&name));
+        let workspace = slot.map(|slot| &slot.entry.workspace).or(reported.map(|status| &status.workspace));
+        let bundle =
+            Scoped::new(workspace.ok_or_else(|| not_found(format!("{cluster} does not run {name}")))?, &name);
+        if slot.is_some_and(|slot| slot.entry.order == Order::Remove) {
+            return Ok(done(false, format!("{name} is already being removed from {cluster}")));
+        }
+        if self.placed(&bundle, &cluster).is_some_and(Placed::is_wanted) {
+            let remedy = "change the bundle's targets or the cluster's labels";
+            return Err(conflict(format!(
+                "{name} is meant to run on {cluster}, and would be installed again; {remedy}"
+            )));
+        }
+        self.order_removal(&bundle, &cluster);
+        self.turn.bundles.insert(bundle);
+        Ok(done(true, format!("Removing {name} from {cluster}.")))
+    }
+
+    /// Drops retired bundles that no cluster has any more, and deleted sources with no bundle left.
+    pub(super) fn forget_uninstalled(&mut self, planned: &[BundleKey]) {
+        for bundle in planned {
+            let is_placed = self.tables.clusters.values().any(|record| record.slot(bundle).is_some());
+            if self.lineage(bundle).is_some_and(|lineage| lineage.retired.is_none() || is_placed) {
+                continue;
+            }
+            if let Some(record) = self.source_of(bundle).and_then(|source| self.tables.sources.edit(&source))
+            {
+                record.bundles.remove(&bundle.name);
+            }
+            self.owners.remove(bundle);
+            self.placements.remove(bundle);
+            self.alarms.remove(bundle);
+            self.tables.rollouts.remove(bundle);
+        }
+        let emptied =
+            self.tables.sources.iter().filter(|(_, record)| record.deleted && record.bundles.is_empty());
+        for source in emptied.map(|(source, _)| source.clone()).collect::<Vec<_>>() {
+            self.tables.sources.remove(&source);
+        }
+    }
+
+    fn order_removal(&mut self, bundle: &BundleKey, cluster: &ClusterName) {
+        let scan = self.lineage(bundle).and_then(|lineage| lineage.retired).unwrap_or(self.turn.id);
+        self.order(bundle, cluster, Order::Remove, scan);
+    }
+
+    fn set_holds(&mut self, bundle: &BundleKey, clusters: BTreeMap<ClusterName, Hold>) {
+        let known = self.tables.holds.get(&bundle.workspace).and_then(|holds| holds.held.get(&bundle.name));
+        if known.is_some_and(|known| *known != clusters) {
+            let held = &mut self.tables.holds.edit_or(&bundle.workspace, Holds::default).held;
+            held.insert(bundle.name.clone(), clusters);
+            held.retain(|_, clusters| !clusters.is_empty());
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! What clusters say: heartbeats and reports, and the events that follow from them.
+
+use atoll_protocol::event::{Data, Kind};
+use atoll_protocol::status::{BundleStatus, Heal, State};
+use atoll_protocol::{Assignment, BundleName, ClusterName, Generation, Order, Report, Standing};
+use jiff::Timestamp;
+
+use super::Fleet;
+use super::records::{BundleKey, ClusterRecord, Presence, Scoped, Seen};
+
+const MISSED_BEATS: u32 = 3;
+
+impl Fleet {
+    pub(crate) fn reported(&self, bundle: &BundleKey, cluster: &ClusterName) -> Option<&BundleStatus> {
+        self.reports
+            .get(cluster)?
+            .0
+            .status
+            .bundles
+            .get(&bundle.name)
+            .filter(|status| status.workspace == bundle.workspace)
+    }
+
+    /// Whether the cluster has had a later order than the hub knows of, as it has if the hub was restored
+    /// from a backup. A later removal shows as an entry that was taken in and is not listed.
+    pub(crate) fn is_ahead(&self, bundle: &BundleKey, record: &ClusterRecord) -> bool {
+        let (Some(slot), Some((report, _))) = (record.slot(bundle), self.reports.get(&record.cluster.name))
+        else {
+            return false;
+        };
+        match report.status.bundles.get(&bundle.name) {
+            Some(status) => status.since > slot.entry.since,
+            None => slot.entry.order != Order::Remove && report.status.generation >= slot.entry.since,
+        }
+    }
+
+    /// Takes a heartbeat. `record` is the assignment that came with it, if this hub signed that.
+    pub(crate) fn take_beat(
+        &mut self,
+        name: &ClusterName,
+        generation: Generation,
+        record: Option<Assignment>,
+    ) {
+        let is_revoked = |record: &Assignment| {
+            self.tables.departed.get(name).is_some_and(|keys| keys.contains(&record.key))
+        };
+        let is_unknown = self.tables.clusters.get(name).is_none_or(|known| known.key.is_none());
+        if let Some(record) = record.filter(|record| is_unknown && !is_revoked(record)) {
+            tracing::info!(cluster = %name, "a cluster has shown its record, and is known again");
+            self.heard.insert(name.clone(), (self.now, generation.max(record.generation)));
+            let known = self.tables.clusters.edit_or(name, || ClusterRecord::new(record.cluster));
+            known.key = Some(record.key);
+            let cluster = known.cluster.clone();
+            self.describe_cluster(cluster);
+        }
+        self.hear(name, generation);
+    }
+
+    pub(crate) fn standing(&self, name: &ClusterName) -> Standing {
+        match self.tables.clusters.get(name).filter(|record| record.key.is_some()) {
+            Some(record) => {
+                let report = self.reports.get(name);
+                let counter = report.map_or(0, |(report, _)| report.counter);
+                Standing::Known {
+                    status: report.map(|(_, digest)| *digest),
+                    counter,
+                    generation: record.generation,
+                }
+            }
+            None if self.tables.departed.contains_key(name) => Standing::Removed,
+            None => Standing::Unknown,
+        }
+    }
+
+    /// Takes a report that its cluster has signed. Taking one again changes nothing.
+    pub(crate) fn take_report(&mut self, report: Report) {
+        let name = report.cluster.clone();
+        let last = self.reports.get(&name).map(|(last, _)| last);
+        let Some(known) =
+            self.tables.clusters.get(&name).filter(|_| last.is_none_or(|last| last.counter < report.counter))
+        else {
+            return;
+        };
+        let mut record = known.clone();
+        let bundles = &report.status.bundles;
+        if record.presence == Presence::NeverReported {
+            record.presence = Presence::Online(self.now);
+            record.announce(
+                Kind::ClusterJoined,
+                format!("cluster {name} has joined"),
+                Data::default(),
+                self.now,
+            );
+        }
+        for (bundle, status) in bundles {
+            record.observe(bundle, status, report.heals.get(bundle), self.now);
+        }
+        record.seen.retain(|bundle, _| bundles.contains_key(bundle));
+
+        let is_new = |bundle: &BundleName| {
+            last.is_none_or(|last| last.status.bundles.get(bundle) != bundles.get(bundle))
+        };
+        let mut gone = Vec::new();
+        for (bundle, slot) in &known.slots {
+            let is_gone = slot.entry.order == Order::Remove
+                && report.status.generation >= slot.entry.since
+                && !bundles.contains_key(bundle);
+
+            if is_gone {
+                let data = Data { bundle: Some(bundle.clone()), ..Data::default() };
+                record.announce(
+                    Kind::DeploymentRemoved,
+                    format!("{bundle} is removed from {name}"),
+                    data,
+                    self.now,
+                );
+                gone.push(bundle.clone());
+            }
+            if is_gone || is_new(bundle) {
+                self.turn.bundles.insert(Scoped::new(&slot.entry.workspace, bundle));
+            }
+        }
+        let has_joined = record.presence != known.presence;
+        if record != *known {
+            self.tables.clusters.insert(name.clone(), record);
+        }
+        if has_joined {
+            self.replan_all();
+        }
+        let digest = report.status.digest();
+        self.reports.insert(name.clone(), (report, digest));
+        for bundle in gone {
+            self.reassign(&name).into_iter().for_each(|record| drop(record.slots.remove(&bundle)));
+        }
+    }
+
+    /// Notes that a cluster is alive.
+    pub(crate) fn hear(&mut self, name: &ClusterName, generation: Generation) {
+        let Some(record) = self.tables.clusters.get(name) else { return };
+        self.heard.insert(name.clone(), (self.now, generation));
+        if matches!(record.presence, Presence::Offline(_)) {
+            self.set_presence(name, Presence::Online(self.now), Kind::ClusterOnline, "is online again");
+        }
+    }
+
+    pub(super) fn notice_silence(&mut self) {
+        let patience = self.settings.heartbeat.saturating_mul(MISSED_BEATS);
+        let is_silent = |name: &ClusterName| {
+            let last = self
+                .heard
+                .get(name)
+                .map_or(self.listening_since, |(heard, _)| self.listening_since.max(*heard));
+            last.checked_add(patience).is_ok_and(|end| end < self.now)
+        };
+        let online =
+            self.tables.clusters.iter().filter(|(_, record)| matches!(record.presence, Presence::Online(_)));
+        let silent: Vec<_> = online.map(|(name, _)| name).filter(|name| is_silent(name)).cloned().collect();
+        for name in silent {
+            self.set_presence(
+                &name,
+                Presence::Offline(self.now),
+                Kind::ClusterOffline,
+                "is offline: it missed three heartbeats",
+            );
+        }
+    }
+
+    fn set_presence(&mut self, name: &ClusterName, presence: Presence, kind: Kind, what: &str) {
+        let Some(record) = self.tables.clusters.edit(name) else { return };
+        record.presence = presence;
+        record.announce(kind, format!("cluster {name} {what}"), Data::default(), self.now);
+        self.replan_all();
+    }
+}
+
+impl ClusterRecord {
+    /// Announces how a deployment has changed since it was last seen.
+    fn observe(&mut self, bundle: &BundleName, status: &BundleStatus, heal: Option<&Heal>, now: Timestamp) {
+        let state = status.state();
+        let mut seen = self.seen.remove(bundle).unwrap_or(Seen {
+            state,
+            since: now,
+            announced: None,
+            ready: None,
+            heal: 0,
+        });
+        if seen.state != state {
+            (seen.state, seen.since) = (state, now);
+        }
+        let (cluster, message) = (self.cluster.name.clone(), status.message());
+        let (wanted, running) = (status.wanted.map(|it| it.release), status.running.as_ref());
+        let cause = message.clone().unwrap_or_default();
+        let data = Data {
+            bundle: Some(bundle.clone()),
+            release: wanted,
+            running: running.map(|running| running.release),
+            state: Some(state),
+            message,
+            ..Data::default()
+        };
+        let mut say = |kind, what: String| {
+            self.announce(kind, format!("{bundle} on {cluster} {what}"), data.clone(), now)
+        };
+
+        let heal = heal.filter(|heal| heal.counter > seen.heal);
+        if let Some(heal) = heal {
+            seen.heal = heal.counter;
+            say(Kind::DeploymentHealed, format!("was healed: {}", heal.problem));
+        }
+        let (news, before) =
+            (Some((state, status.wanted.map(|wanted| wanted.spec))), seen.announced.map(|(state, _)| state));
+        let (revision, release) = (running.map(|running| running.revision), wanted.unwrap_or_default());
+        match state {
+            State::Ready => {
+                if matches!(before, Some(State::ErrApplied | State::Fallback)) {
+                    say(Kind::DeploymentRecovered, format!("has recovered, at release {release}"));
+                }
+                if std::mem::replace(&mut seen.ready, revision) != revision {
+                    say(Kind::DeploymentReady, format!("is ready at release {release}"));
+                } else if before == Some(State::Modified) && heal.is_none() {
+                    say(Kind::DeploymentHealed, "is as it should be again".to_owned());
+                }
+            }
+            _ if seen.announced == news => {}
+            State::ErrApplied => say(Kind::DeploymentFailed, format!("failed at release {release}: {cause}")),
+            State::Fallback => {
+                say(Kind::DeploymentFallback, format!("cannot run release {release}: {cause}"))
+            }
+            State::Modified => say(Kind::DeploymentDrifted, format!("has drifted: {cause}")),
+            _ => {}
+        }
+        if matches!(state, State::Ready | State::ErrApplied | State::Fallback | State::Modified) {
+            seen.announced = news;
+        }
+        self.seen.insert(bundle.clone(), seen);
+    }
+
+    fn announce(&mut self, kind: Kind, summary: String, data: Data, now: Timestamp) {
+        let cluster = &self.cluster;
+        let (workspace, labels) = (cluster.workspace.clone(), cluster.labels.clone());
+        let data = Data { workspace, cluster: Some(cluster.name.clone()), labels, ..data };
+        self.outbox.push(format!("/atoll/clusters/{}", cluster.name), kind, &summary, data, now);
+    }
+}

@@ -1,0 +1,138 @@
+//! The state of one bundle on one cluster, from what the hub wants, has ordered and has been told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use atoll_protocol::api::{Deployment, RolloutPhase};
+use atoll_protocol::status::{Failure, Stage, State};
+use atoll_protocol::{ClusterName, Order};
+
+use crate::fleet::records::{BundleKey, ClusterRecord, Presence, Scoped};
+use crate::fleet::{Fleet, Outcome};
+
+/// Every bundle that these clusters should run or do run, with those clusters. Bundles with none are listed too.
+pub(super) fn index<'a>(
+    fleet: &Fleet,
+    clusters: &[&'a ClusterRecord],
+) -> BTreeMap<BundleKey, Vec<&'a ClusterRecord>> {
+    let mut index: BTreeMap<_, _> = fleet.owners.keys().map(|bundle| (bundle.clone(), Vec::new())).collect();
+    for &record in clusters {
+        for bundle in bundles_of(fleet, record) {
+            index.entry(bundle).or_default().push(record);
+        }
+    }
+    index
+}
+
+pub(super) fn bundles_of(fleet: &Fleet, record: &ClusterRecord) -> BTreeSet<BundleKey> {
+    let name = &record.cluster.name;
+    let selects = |placements: &BTreeMap<ClusterName, crate::fleet::Placed>| {
+        placements.get(name).is_some_and(|placed| placed.outcome != Outcome::NotSelected)
+    };
+    let placed = fleet
+        .placements
+        .iter()
+        .filter(|(_, placements)| selects(placements))
+        .map(|(bundle, _)| bundle.clone());
+    let ordered = record.slots.iter().map(|(bundle, slot)| Scoped::new(&slot.entry.workspace, bundle));
+    let reported = fleet.reports.get(name).into_iter().flat_map(|(report, _)| &report.status.bundles);
+    placed
+        .chain(ordered)
+        .chain(reported.map(|(bundle, status)| Scoped::new(&status.workspace, bundle)))
+        .collect()
+}
+
+pub(super) fn deployment(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
+    let mut row = if_heard(fleet, bundle, record);
+    match record.presence {
+        _ if row.state == State::Skipped => {}
+        Presence::Online(_) => {}
+        Presence::NeverReported => set(&mut row, State::Pending, "the cluster has never reported".to_owned()),
+        Presence::Offline(_) => {
+            row.last_state = fleet.reported(bundle, &record.cluster.name).map(|status| status.state());
+            set(&mut row, State::Offline, "the cluster has missed three heartbeats".to_owned());
+        }
+    }
+    row
+}
+
+fn if_heard(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
+    let (name, cluster) = (&bundle.name, &record.cluster.name);
+    let (slot, status, placed) =
+        (record.slot(bundle), fleet.reported(bundle, cluster), fleet.placed(bundle, cluster));
+    let mut row = match status {
+        Some(status) => Deployment::reported(name, cluster, status),
+        None => Deployment::new(bundle.workspace.clone(), name.clone(), cluster.clone(), State::WaitApplied),
+    };
+    let is_stale = slot.is_some_and(|slot| status.is_none_or(|status| status.since < slot.entry.since));
+    row.error.take_if(|_| is_stale);
+    let placed = placed
+        .filter(|placed| placed.is_wanted() || (placed.outcome == Outcome::Skipped && status.is_none()));
+    row.wanted = placed.filter(|placed| placed.is_wanted()).map(|placed| placed.release);
+
+    match (slot.map(|slot| &slot.entry.order), placed.map(|placed| &placed.outcome)) {
+        _ if fleet.is_ahead(bundle, record) => {
+            let message = format!(
+                "the cluster has had later orders than this hub knows of, and is left as it is; \
+                 apply the source again, or run `atoll approve {cluster}`"
+            );
+            set(&mut row, State::OutOfSync, message);
+        }
+        (Some(Order::Remove), _) if is_stale => {
+            set(&mut row, State::Removing, "waiting for the cluster to uninstall it".into())
+        }
+        (Some(Order::Remove), _) => row.state = State::Removing,
+        (Some(Order::Deploy(_)), None | Some(Outcome::Skipped)) => {
+            let why = fleet
+                .hold(bundle, cluster)
+                .zip(fleet.source_of(bundle))
+                .map(|(hold, source)| fleet.why_held(hold, &source));
+            set(&mut row, State::Removing, format!("its removal is held, {}", why.unwrap_or_default()));
+        }
+        (None, None) => {
+            let remedy = format!("apply its source again, or run `atoll delete deployment {cluster} {name}`");
+            set(&mut row, State::Orphaned, format!("the hub has no record of it; {remedy}"));
+        }
+        (None, Some(Outcome::Skipped)) => row.state = State::Skipped,
+        (_, Some(Outcome::Error(why))) => {
+            row.error = Some(Failure { stage: Stage::Spec, retrying: false, message: why.clone() });
+            match row.running {
+                Some(running) => set(&mut row, State::Fallback, format!("{why}; keeping release {running}")),
+                None => set(&mut row, State::ErrApplied, why.clone()),
+            }
+        }
+        (Some(Order::Deploy(deploy)), _) if is_stale => {
+            set(
+                &mut row,
+                State::WaitApplied,
+                format!("waiting for the cluster to take release {}", deploy.release),
+            );
+        }
+        (order, Some(_)) => {
+            let is_behind = order.and_then(Order::deploy).map(|deploy| deploy.spec)
+                != placed.and_then(|placed| placed.spec());
+            if is_behind && (order.is_none() || matches!(row.state, State::Ready | State::Modified)) {
+                let message = format!(
+                    "release {} is held back: {}",
+                    row.wanted.unwrap_or_default(),
+                    held_by(fleet, bundle, record)
+                );
+                set(&mut row, State::OutOfSync, message);
+            }
+        }
+    }
+    row
+}
+
+fn held_by(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> &'static str {
+    match fleet.tables.rollouts.get(bundle).map(|rollout| rollout.phase()) {
+        _ if record.paused => "the cluster is paused",
+        _ if fleet.is_paused(bundle) => "the bundle is paused",
+        Some(RolloutPhase::Halted) => "the rollout is halted",
+        Some(RolloutPhase::AwaitingApproval) => "the rollout waits for approval",
+        _ => "the rollout has not reached this cluster",
+    }
+}
+
+fn set(row: &mut Deployment, state: State, message: String) {
+    (row.state, row.message) = (state, Some(message));
+}

@@ -1,0 +1,10 @@
+//! The answers to operators' questions. Each is a pure function of the fleet's state, so the same state
+//! gives the same bytes.
+
+mod deployment;
+pub(crate) mod lists;
+mod page;
+pub(crate) mod status;
+pub(crate) mod why;
+
+pub(crate) use self::page::page;
