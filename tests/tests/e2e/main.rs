@@ -6,12 +6,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
-mod cli;
-mod fetch;
-mod git;
-mod hub;
-mod nats_cli;
-mod render;
-mod rollouts;
 mod sandbox;
 mod stories;
+mod support;
