@@ -89,7 +89,7 @@ impl Previewer {
                 (_, None) => {}
             }
         }
-        let target = Target::Offline { kube_version: self.kube_version.as_deref(), api_versions: &[] };
+        let target = Target::Offline { kube_version: self.kube_version.as_deref() };
         let chart = chart.as_ref().map(|chart| &chart.files);
         let job = Job { bundle, content, files, chart, values: &merged, revision: 1, upgrade: false, target };
         let manifests = render::render(job).await?;

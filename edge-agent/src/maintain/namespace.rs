@@ -13,7 +13,8 @@ pub(crate) async fn ensure(writer: &Writer) -> Result<(), ApiError> {
     let id = namespace_id(name);
     let live = match writer.site.cluster.get(&id).await? {
         Some(live) => live,
-        None if policy.skip_namespace_creation => return Ok(()),
+        // If it has marks to add, that fails until someone has made the namespace.
+        None if policy.skip_namespace_creation => json!({}),
         None => {
             // It is marked as vacant, so that a bundle which lists it can make it its own.
             let metadata = json!({"name": name, "labels": {"name": name}, "annotations": {OWNER: ""}});

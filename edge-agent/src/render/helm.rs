@@ -113,10 +113,9 @@ fn invocation(job: Job<'_>, workshop: &Workshop) -> Command {
     ];
     helm.args(switches.into_iter().filter_map(|(switch, on)| on.then_some(switch)));
     match job.target {
-        Target::Offline { kube_version, api_versions } => {
+        Target::Offline { kube_version } => {
             helm.env("KUBECONFIG", workshop.path("home/kubeconfig"));
             helm.args(kube_version.map(|version| format!("--kube-version={version}")));
-            helm.args(api_versions.iter().map(|version| format!("--api-versions={version}")));
         }
         Target::Cluster { kubeconfig, user } => {
             helm.arg("--dry-run=server").envs(kubeconfig.map(|path| ("KUBECONFIG", path)));

@@ -42,8 +42,8 @@ pub(crate) struct Job<'a> {
 /// What a chart's `lookup` and `.Capabilities` see.
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'a> {
-    /// Nothing, and Helm's built-in list with these additions.
-    Offline { kube_version: Option<&'a str>, api_versions: &'a [String] },
+    /// Nothing, and Helm's built-in list of APIs.
+    Offline { kube_version: Option<&'a str> },
     /// A real cluster, perhaps as another user.
     Cluster { kubeconfig: Option<&'a Path>, user: Option<&'a str> },
 }

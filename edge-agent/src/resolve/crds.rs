@@ -9,7 +9,7 @@ use crate::cluster::Fault;
 use crate::maintain::Writer;
 use crate::manifest::{Manifests, Object};
 use crate::ownership::{HOUSEKEEPER, OWNER};
-use crate::render::{self, Job, Target};
+use crate::render::{self, Job};
 use crate::site::Site;
 
 const ESTABLISH_TIME: Duration = Duration::from_secs(60);
@@ -56,27 +56,22 @@ pub(super) async fn absent(
     only_absent(site, manifests.crds.iter().filter(|crd| !upgrade || is_used(crd)).cloned().collect()).await
 }
 
-/// A chart may refuse to render until its own CRDs exist. If it renders offline when it is told that they
-/// do, that result shows which to create.
-pub(super) async fn render_for_their_sake(site: &Site, job: Job<'_>) -> Result<Option<Manifests>, Setback> {
-    let Some(chart) = job.chart.filter(|_| !job.upgrade).cloned() else { return Ok(None) };
-    let declared = only_absent(site, crate::blocking(move || render::declared_crds(&chart)).await).await?;
-    let mut api_versions = Vec::new();
-    for definition in declared.iter().filter_map(Definition::of) {
-        api_versions.extend(
-            definition.api_versions().flat_map(|version| [format!("{version}/{}", definition.kind), version]),
-        );
-    }
-    if api_versions.is_empty() {
-        return Ok(None);
-    }
-    let Ok(version) = crate::call::bounded(site.cluster.client().apiserver_version()).await else {
-        return Err(Setback::Outage);
-    };
-    let target = Target::Offline { kube_version: Some(&version.git_version), api_versions: &api_versions };
-    let Ok(manifests) = super::render(site, Job { target, ..job }).await else { return Ok(None) };
-    // With no CRD to create there would be no second render, and this one did not see the cluster.
-    Ok((!absent(site, &manifests, false).await?.is_empty()).then_some(manifests))
+/// The absent CRDs that the chart's own templates ask the cluster about. Such a chart may refuse to render
+/// until they exist.
+pub(super) async fn consulted(site: &Site, job: Job<'_>) -> Result<Vec<Object>, Setback> {
+    let Some(chart) = job.chart.filter(|_| !job.upgrade).cloned() else { return Ok(Vec::new()) };
+    let consulted = crate::blocking(move || {
+        let templates = chart.iter().filter(|(path, _)| path.contains("templates/"));
+        let texts = templates.map(|(_, bytes)| String::from_utf8_lossy(bytes));
+        let asking: Vec<_> =
+            texts.filter(|text| text.contains("APIVersions") || text.contains("lookup")).collect();
+        let mut crds = render::declared_crds(&chart);
+        crds.retain(|crd| {
+            Definition::of(crd).is_some_and(|it| asking.iter().any(|text| text.contains(&it.group)))
+        });
+        crds
+    });
+    only_absent(site, consulted.await).await
 }
 
 /// Creates CRDs, and waits until their kinds are served.

@@ -169,7 +169,11 @@ async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Set
 
     let mut manifests = match render(site, job).await {
         Ok(manifests) => manifests,
-        Err(failure) => crds::render_for_their_sake(site, job).await?.ok_or(failure)?,
+        Err(failure) => {
+            let consulted = Some(crds::consulted(site, job).await?).filter(|crds| !crds.is_empty());
+            crds::create(&writer, &consulted.ok_or(failure)?).await?;
+            render(site, job).await?
+        }
     };
     let absent = crds::absent(site, &manifests, job.upgrade).await?;
     if !absent.is_empty() {

@@ -1,1 +1,0 @@
-//! End-to-end stories that drive the built atoll binary.
