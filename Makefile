@@ -5,6 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Most tests wait more than they compute, and each holds up to three API servers of 300 MB.
 TEST_THREADS ?= 4
 SHELL_SCRIPTS := .ci/run dev/install-tools
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 
 .PHONY: build test demo sandbox lint tools
 
@@ -15,10 +16,10 @@ test: tools build
 	cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
 
 demo: tools build
-	@cargo run --quiet --locked --bin atoll-sandbox -- demo examples
+	@$(TARGET)/debug/atoll-sandbox demo examples
 
 sandbox: tools build
-	@cargo run --quiet --locked --bin atoll-sandbox -- up examples
+	@$(TARGET)/debug/atoll-sandbox up examples
 
 lint:
 	@dev/install-tools linters
@@ -26,6 +27,8 @@ lint:
 	ruff check dev
 	ruff format --check dev
 	MYPYPATH=.tools/python mypy --strict --follow-imports silent dev
+	test -z "$$(gofmt -l dev)"
+	go -C dev/gitsshd vet .
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 

@@ -17,7 +17,8 @@ pub struct Agent(Arc<Setup>);
 struct Setup {
     service: Service,
     /// Dropped after `service`, so that no agent writes to a control plane that is back in the pool.
-    plane: ControlPlane,
+    _plane: ControlPlane,
+    kubeconfig: Mutex<PathBuf>,
     join_file: PathBuf,
     namespace: String,
     env: Mutex<BTreeMap<OsString, OsString>>,
@@ -29,7 +30,8 @@ impl Agent {
         let service = Service::new(format!("the agent of {cluster}"));
         Self(Arc::new(Setup {
             service,
-            plane,
+            kubeconfig: Mutex::new(plane.agent_kubeconfig()),
+            _plane: plane,
             join_file,
             namespace,
             env: Mutex::default(),
@@ -58,10 +60,15 @@ impl Agent {
         self
     }
 
+    /// Has its later runs reach the cluster another way.
+    pub fn use_kubeconfig(&self, path: PathBuf) {
+        *lock(&self.0.kubeconfig) = path;
+    }
+
     /// The command that runs it.
     pub fn command(&self) -> Command {
         let command = atoll("agent --namespace").arg(self.namespace()).arg("--join").arg(self.join_file());
-        let command = command.arg("--kubeconfig").arg(self.0.plane.agent_kubeconfig());
+        let command = command.arg("--kubeconfig").arg(&*lock(&self.0.kubeconfig));
         command.arg("--cache-dir").arg(self.cache_dir()).envs(lock(&self.0.env).iter())
     }
 

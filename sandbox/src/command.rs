@@ -56,6 +56,8 @@ impl Command {
         let mut inner = std::process::Command::new(program);
         inner.args(words.split_whitespace()).env_clear().env("PATH", &*PATH).env("NO_COLOR", "1");
         inner.env("HOME", scratch::root()).env("TMPDIR", scratch::root()).env("GIT_CONFIG_NOSYSTEM", "1");
+        // The NATS CLI finds the user's home without `HOME`.
+        inner.env("XDG_CONFIG_HOME", scratch::root());
         inner.envs(std::env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
         Self { inner, stdin: Vec::new() }
     }

@@ -31,7 +31,7 @@ pub use command::{Command, Output, atoll, atoll_binary};
 pub use git::GitServer;
 pub use http::{Fault, HttpServer, Request, http_client};
 pub use hub::{Hub, HubOptions};
-pub use plane::{AuditEntry, Background, ControlPlane};
+pub use plane::{AuditEntry, Background, ControlPlane, Trip, Tripwire};
 pub use port::Port;
 pub use process::Process;
 pub use registry::Registry;

@@ -7,6 +7,7 @@ mod audit;
 mod etcd;
 mod objects;
 mod server;
+mod tripwire;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex};
 
 pub use self::audit::AuditEntry;
 use self::server::Server;
+pub use self::tripwire::{Trip, Tripwire};
 pub use self::workloads::Background;
 use crate::{Command, Process, lock};
 

@@ -6,6 +6,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod command_line;
+mod events;
+mod nats_cli;
+mod previews;
+mod rollouts;
 mod sandbox;
+mod sources;
 mod stories;
 mod support;

@@ -146,3 +146,13 @@ pub(crate) fn crd(kind: &str, description: &str) -> String {
     });
     format!("{crd}\n")
 }
+
+/// One of Fleet's resources.
+pub(crate) fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    serde_json::json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub(crate) async fn apply_resources(world: &World, resources: &[Value]) {
+    let documents: String = resources.iter().map(|resource| format!("---\n{resource}\n")).collect();
+    world.atoll("apply -f -").stdin(documents).await.ok();
+}

@@ -1,1 +1,11 @@
-//! The agent on a real API server.
+//! What an agent does on its cluster.
+
+mod as_helm;
+mod crashes;
+mod dependencies;
+mod drift;
+mod fetching;
+mod hooks;
+mod keeping;
+mod oci;
+mod options;

@@ -1,0 +1,44 @@
+//! `atoll-sandbox demo EXAMPLES` plays Atoll's main stories on real local servers, and
+//! `atoll-sandbox up EXAMPLES` leaves the same fleet running until Ctrl-C.
+
+mod fleet;
+mod tour;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use atoll_sandbox::ControlPlane;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::fleet::Fleet;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let (is_demo, examples) = match &arguments[..] {
+        [command, examples] if command == "demo" || command == "up" => {
+            (command == "demo", Path::new(examples))
+        }
+        _ => {
+            eprintln!("usage: atoll-sandbox (demo | up) EXAMPLES");
+            return ExitCode::from(2);
+        }
+    };
+    let [mut interrupt, mut terminate] = [SignalKind::interrupt(), SignalKind::terminate()]
+        .map(|kind| signal(kind).expect("cannot listen for signals"));
+    let work = async {
+        println!(
+            "Starting a hub, three Kubernetes control planes with their agents, and three chart registries."
+        );
+        let fleet = Fleet::start(examples).await;
+        if is_demo { tour::play(&fleet).await } else { fleet.stay_up().await }
+    };
+    let finished = tokio::select! {
+        () = work => true,
+        _ = interrupt.recv() => false,
+        _ = terminate.recv() => false,
+    };
+    ControlPlane::stop_idle();
+    println!("\nEverything has been stopped.");
+    if finished || !is_demo { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

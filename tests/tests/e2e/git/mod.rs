@@ -1,1 +1,0 @@
-//! Sources that the hub follows in Git.

@@ -1,1 +1,0 @@
-//! Operating a hub with the NATS CLI alone.

@@ -1,1 +1,0 @@
-//! Rendering, compared with Helm.
