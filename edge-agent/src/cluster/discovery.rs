@@ -55,7 +55,7 @@ impl Resource {
 }
 
 /// Keeps a name from a manifest to one segment of a path.
-pub(super) fn segment(text: &str) -> String {
+fn segment(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }
 

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::discovery::Kind;
-use self::discovery::{Discovery, Resource, segment};
+use self::discovery::{Discovery, Resource};
 pub(crate) use self::error::{ApiError, Fault, found};
 pub(crate) use self::observer::{Observer, Subscription};
 pub(crate) use self::sighting::{Found, Sighting};
@@ -89,7 +89,7 @@ impl Cluster {
     /// The live object, in the version that the manifest uses.
     pub(crate) async fn live(&self, object: &Object) -> Result<Option<Value>, ApiError> {
         let get = async {
-            self.send(self.home(object).await?.get(&segment(object.name()), &GetParams::default())).await
+            self.send(self.home(object).await?.get(object.name(), &GetParams::default())).await
         };
         found(get.await)
     }
@@ -97,7 +97,7 @@ impl Cluster {
     /// The live object, in any version.
     pub(crate) async fn get(&self, id: &ObjectId) -> Result<Option<Value>, ApiError> {
         let get =
-            async { self.send(self.home_of(id).await?.get(&segment(&id.name), &GetParams::default())).await };
+            async { self.send(self.home_of(id).await?.get(&id.name, &GetParams::default())).await };
         found(get.await)
     }
 
@@ -155,7 +155,7 @@ impl Cluster {
         let (force, dry_run) = (mode != Mode::Polite, mode == Mode::DryRun);
         let params = PatchParams { force, dry_run, ..PatchParams::apply(manager) };
         let patch = Patch::Apply(object.value());
-        self.write(object, self.home(object).await?.patch(&segment(object.name()), &params, &patch)).await
+        self.write(object, self.home(object).await?.patch(object.name(), &params, &patch)).await
     }
 
     /// Creates an object, and fails with [`Fault::Conflict`] if it exists.
@@ -168,13 +168,13 @@ impl Cluster {
     pub(crate) async fn replace(&self, object: &Object, manager: &str) -> Result<Value, ApiError> {
         let params = PostParams { field_manager: Some(manager.to_owned()), dry_run: false };
         let body = object.value().to_string().into();
-        self.write(object, self.home(object).await?.replace(&segment(object.name()), &params, body)).await
+        self.write(object, self.home(object).await?.replace(object.name(), &params, body)).await
     }
 
     /// Applies a JSON merge patch.
     pub(crate) async fn merge(&self, id: &ObjectId, patch: &Value, manager: &str) -> Result<Value, ApiError> {
         let params = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
-        self.send(self.home_of(id).await?.patch(&segment(&id.name), &params, &Patch::Merge(patch))).await
+        self.send(self.home_of(id).await?.patch(&id.name, &params, &Patch::Merge(patch))).await
     }
 
     /// Deletes the object that was seen, and fails with [`Fault::Conflict`] if it has changed since.
@@ -187,7 +187,7 @@ impl Cluster {
             preconditions: Some(Preconditions { uid: Some(uid.clone()), resource_version }),
             ..DeleteParams::default()
         };
-        let request = self.home_of(id).await?.delete(&segment(&id.name), &params);
+        let request = self.home_of(id).await?.delete(&id.name, &params);
         found(self.send::<serde::de::IgnoredAny>(request).await).map(drop)
     }
 

@@ -52,7 +52,7 @@ fn chart(version: &str) -> Chart {
         .file("templates/web.yaml", atoll_sandbox::deployment("web", &format!("web:{version}")))
         .file(
             "templates/role.yaml",
-            "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: web}",
+            "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: 'web:a b?c'}",
         )
         .file("templates/test.yaml", job("test", "helm.sh/hook: test"))
         .file("charts/one/Chart.yaml", "apiVersion: v2\nname: one\nversion: 1.0.0")
@@ -64,7 +64,7 @@ fn chart(version: &str) -> Chart {
 /// All that the chart may have made, without what differs between any two clusters.
 async fn objects(plane: &ControlPlane) -> Vec<Value> {
     let mut objects = vec![
-        plane.object("clusterrole web").await,
+        plane.object("clusterrole web:a b?c").await,
         plane.object("customresourcedefinition widgets.example.com").await,
     ];
     for kind in ["configmaps", "deployments", "widgets", "jobs"] {
