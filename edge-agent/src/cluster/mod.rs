@@ -88,16 +88,14 @@ impl Cluster {
 
     /// The live object, in the version that the manifest uses.
     pub(crate) async fn live(&self, object: &Object) -> Result<Option<Value>, ApiError> {
-        let get = async {
-            self.send(self.home(object).await?.get(object.name(), &GetParams::default())).await
-        };
+        let get =
+            async { self.send(self.home(object).await?.get(object.name(), &GetParams::default())).await };
         found(get.await)
     }
 
     /// The live object, in any version.
     pub(crate) async fn get(&self, id: &ObjectId) -> Result<Option<Value>, ApiError> {
-        let get =
-            async { self.send(self.home_of(id).await?.get(&id.name, &GetParams::default())).await };
+        let get = async { self.send(self.home_of(id).await?.get(&id.name, &GetParams::default())).await };
         found(get.await)
     }
 
