@@ -73,12 +73,12 @@ pub(super) fn check(definition: &Definition, report: &mut Report) {
     }
     if definition.rollout.max_unavailable == Some(Limit::Count(0)) {
         let message =
-            "with `maxUnavailable: 0`, no cluster may become unavailable, and every update makes one so";
+            "with `maxUnavailable: 0`, Fleet updates no healthy cluster; Atoll updates one at a time";
         report.warn(
-            "rollout-blocked",
+            "differs-from-fleet",
             top.line_of("rolloutStrategy.maxUnavailable"),
             message,
-            "write 1 for one cluster at a time",
+            "use `paused: true` to hold a release back",
         );
     }
 }
