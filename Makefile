@@ -7,13 +7,16 @@ TEST_THREADS ?= 4
 SHELL_SCRIPTS := .ci/run dev/install-tools
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test demo sandbox lint tools
+.PHONY: build test demo sandbox lint tools manifests chaos thin-link
 
 build:
 	cargo build --workspace --locked
 
 test: tools build
 	cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
+ifndef ONLY
+	ATOLL_TEST_TOOLS=$(CURDIR)/.tools/oldest cargo test --workspace --locked --test e2e -- --test-threads $(TEST_THREADS) stories::
+endif
 
 demo: tools build
 	@$(TARGET)/debug/atoll-sandbox demo examples
@@ -34,3 +37,17 @@ lint:
 
 tools:
 	@dev/install-tools
+
+# The plain manifests are the charts with their default values, and a namespace.
+manifests: tools
+	for part in agent hub; do \
+	  helm template atoll deploy/charts/atoll-$$part --namespace atoll-system | cat deploy/namespace.yaml - >deploy/manifests/$$part.yaml; \
+	done
+
+FAULTS ?= 500
+SEED ?= 1
+chaos: tools build
+	$(TARGET)/debug/atoll-sandbox chaos $(SEED) $(FAULTS)
+
+thin-link: tools build
+	$(TARGET)/debug/atoll-sandbox thin-link

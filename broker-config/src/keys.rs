@@ -5,14 +5,21 @@ use std::fmt;
 use atoll_protocol::SigningKey;
 use nkeys::{KeyPair, KeyPairType};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::authority::{self, Certified};
+use crate::jwt::Claims;
 
 const VERSION: u32 = 1;
 
 /// Every private key of one hub and its broker. Its `Debug` form shows none of them.
 #[derive(Clone)]
 pub struct Keys {
-    /// The root of trust. It signs the accounts.
+    /// Signs the accounts, on behalf of the root of trust.
     pub(crate) operator: KeyPair,
+    /// What the root signed to allow that. The root itself is not needed again.
+    pub(crate) operator_jwt: String,
+    pub(crate) authority: Certified,
     pub(crate) system_account: KeyPair,
     pub(crate) hub_account: KeyPair,
     pub(crate) agents_account: KeyPair,
@@ -48,6 +55,8 @@ pub enum KeysError {
 struct Stored {
     version: u32,
     operator: String,
+    operator_jwt: String,
+    authority: Certified,
     system_account: String,
     hub_account: String,
     agents_account: String,
@@ -61,11 +70,16 @@ struct Stored {
 }
 
 impl Keys {
-    /// New random keys.
-    pub fn generate() -> Self {
-        Self {
-            operator: KeyPair::new_operator(),
-            system_account: KeyPair::new_account(),
+    /// New random keys, and the seed of their root, which can be kept offline.
+    pub fn generate() -> (Self, String) {
+        let (root, operator, system_account) =
+            (KeyPair::new_operator(), KeyPair::new_operator(), KeyPair::new_account());
+        let nats = json!({"type": "operator", "system_account": system_account.public_key(), "signing_keys": [operator.public_key()]});
+        let keys = Self {
+            operator,
+            operator_jwt: Claims { subject: &root.public_key(), name: "atoll", edition: 0, nats }.sign(&root),
+            authority: authority::generate(),
+            system_account,
             hub_account: KeyPair::new_account(),
             agents_account: KeyPair::new_account(),
             viewers_account: KeyPair::new_account(),
@@ -75,7 +89,8 @@ impl Keys {
             admin_user: SigningKey::generate(),
             events_user: SigningKey::generate(),
             assignments: SigningKey::generate(),
-        }
+        };
+        (keys, root.seed().expect("made from a seed"))
     }
 
     /// Reads what [`Keys::to_text`] wrote.
@@ -95,6 +110,8 @@ impl Keys {
         let user = |seed, name| SigningKey::from_seed(seed).map_err(|_| KeysError::Damaged(name));
         Ok(Self {
             operator: pair(&stored.operator, KeyPairType::Operator, "operator")?,
+            operator_jwt: stored.operator_jwt.clone(),
+            authority: stored.authority.clone(),
             system_account: account(&stored.system_account, "systemAccount")?,
             hub_account: account(&stored.hub_account, "hubAccount")?,
             agents_account: account(&stored.agents_account, "agentsAccount")?,
@@ -114,6 +131,8 @@ impl Keys {
         let stored = Stored {
             version: VERSION,
             operator: seed(&self.operator),
+            operator_jwt: self.operator_jwt.clone(),
+            authority: self.authority.clone(),
             system_account: seed(&self.system_account),
             hub_account: seed(&self.hub_account),
             agents_account: seed(&self.agents_account),
@@ -150,17 +169,20 @@ mod tests {
 
     #[test]
     fn keys_saved_on_windows_give_the_same_configuration_and_credentials() {
-        let keys = Keys::generate();
+        let keys = Keys::generate().0;
         let saved = format!("\u{feff}{}", keys.to_text().trim_end().replace('\n', "\r\n"));
         let read = Keys::parse(&saved).unwrap();
         assert_eq!(read.to_text(), keys.to_text());
-        assert_eq!(read.server_config("127.0.0.1:1", "/a"), keys.server_config("127.0.0.1:1", "/a"));
+        assert_eq!(
+            read.account_jwt(crate::Account::Agents, &Default::default()),
+            keys.account_jwt(crate::Account::Agents, &Default::default())
+        );
         assert_eq!(read.admin_credentials(), keys.admin_credentials());
     }
 
     #[test]
     fn a_bad_file_is_refused_by_cause_and_never_quoted() {
-        let keys = Keys::generate();
+        let keys = Keys::generate().0;
         let (text, seed) = (keys.to_text(), keys.operator.seed().unwrap());
         let refusal = |text: &str| Keys::parse(text).unwrap_err();
         assert_eq!(refusal(&text.replace(&seed, &seed[1..])), KeysError::Damaged("operator"));

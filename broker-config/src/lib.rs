@@ -9,12 +9,15 @@
 //! answer sent to `$JS.API.STREAM.DELETE.<name>`.
 
 mod accounts;
+mod authority;
 mod jwt;
 mod keys;
 mod server;
 pub mod streams;
 mod users;
 
-pub use accounts::Revocations;
+pub use accounts::{Account, Revocations};
+pub use authority::{BROKER_NAME, CertificateError, Certified};
 pub use keys::{Keys, KeysError};
+pub use server::{CertificateFiles, Membership, Server};
 pub use users::NotAUserKey;

@@ -15,6 +15,8 @@ pub const STATUS: &str = "ATOLL_STATUS";
 pub const BLOB: &str = "ATOLL_BLOB";
 /// The hub's own records.
 pub const STATE: &str = "ATOLL_STATE";
+/// Which hub leads. It is renewed every second, and so is kept in memory.
+pub const LEAD: &str = "ATOLL_LEAD";
 /// Recent events.
 pub const EVENT: &str = atoll_protocol::event::STREAM;
 
@@ -38,8 +40,21 @@ pub struct Stream {
     pub config: Value,
 }
 
-/// Every stream.
-pub fn all() -> Vec<Stream> {
+/// The stream [`LEAD`], on so many brokers.
+pub fn lead(replicas: usize) -> Stream {
+    let config = json!({
+        "name": LEAD,
+        "description": "Which hub leads",
+        "subjects": ["atoll.lead"],
+        "max_msgs_per_subject": 1,
+        "storage": "memory",
+        "num_replicas": replicas,
+    });
+    Stream { name: LEAD, config }
+}
+
+/// Every other stream, on so many brokers.
+pub fn all(replicas: usize) -> Vec<Stream> {
     let assign = json!({
         "description": "Each cluster's last assignment",
         "subjects": ["atoll.assign.>"],
@@ -75,6 +90,7 @@ pub fn all() -> Vec<Stream> {
     let stream = |(name, mut config): (&'static str, Value)| {
         config["name"] = name.into();
         config["storage"] = "file".into();
+        config["num_replicas"] = replicas.into();
         Stream { name, config }
     };
     [(ASSIGN, assign), (STATUS, status), (BLOB, blob), (STATE, state), (EVENT, event)].map(stream).into()

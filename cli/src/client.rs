@@ -9,13 +9,14 @@ use atoll_protocol::api::{self, FleetStatus, GetStatus, Listing, Request};
 use atoll_protocol::{Blob, BlobRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::connection::Connected;
 
 const ANSWER_TIME: Duration = Duration::from_secs(60);
-/// How long a hub may be away, as it is while it starts, before a call fails.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a hub may be away, as it is while it starts or another takes over, before a call fails.
+const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 const CHUNKS_IN_FLIGHT: usize = 4;
 const BLOBS_PER_CHECK: usize = 2_000;
@@ -28,6 +29,8 @@ pub(crate) enum CallError {
     NoHub(String),
     #[error("the hub at {0} did not answer within {seconds} s", seconds = ANSWER_TIME.as_secs())]
     Silent(String),
+    #[error("these credentials may not use {0}")]
+    Forbidden(&'static str),
     #[error("the request is larger than the broker's limit of {} KiB", .0 / 1024)]
     TooLarge(usize),
     #[error("cannot send the request")]
@@ -48,6 +51,7 @@ impl CallError {
                 Some("check that `atoll hub` runs, and that the credentials are its admin.creds")
             }
             Self::Silent(_) => Some("look at the hub's log; the request may still take effect"),
+            Self::Forbidden(_) => Some("give an administrator's, with --creds or NATS_CREDS"),
             Self::TooLarge(_) => Some("apply it in smaller parts"),
             Self::Unreadable(_) => Some("use the same version of atoll as the hub"),
         }
@@ -67,11 +71,12 @@ impl CallError {
 pub(crate) struct Client {
     pub(crate) nats: async_nats::Client,
     pub(crate) servers: Vec<String>,
+    complaints: watch::Receiver<String>,
 }
 
 impl From<Connected> for Client {
-    fn from(Connected { client, servers }: Connected) -> Self {
-        Self { nats: client, servers }
+    fn from(Connected { client, servers, complaints }: Connected) -> Self {
+        Self { nats: client, servers, complaints }
     }
 }
 
@@ -126,11 +131,14 @@ impl Client {
 
     /// Fetches a blob, checks it and unpacks it.
     pub(crate) async fn download<T: DeserializeOwned>(&self, blob: BlobRef) -> Result<T, CallError> {
+        self.blob(blob).await?.unpack().map_err(CallError::unreadable)
+    }
+
+    pub(crate) async fn blob(&self, blob: BlobRef) -> Result<Blob, CallError> {
         let get = async |chunk| self.call(&api::GetChunk { blob, chunk }).await.map(|it| it.data.to_vec());
         let bytes =
             stream::iter(0..blob.chunk_count()).map(get).buffered(CHUNKS_IN_FLIGHT).try_concat().await?;
-        let blob = Blob::verify(blob.digest, bytes.into()).map_err(CallError::unreadable)?;
-        blob.unpack().map_err(CallError::unreadable)
+        Blob::verify(blob.digest, bytes.into()).map_err(CallError::unreadable)
     }
 
     async fn exchange(&self, subject: &'static str, body: Vec<u8>) -> Result<async_nats::Message, CallError> {
@@ -149,7 +157,13 @@ impl Client {
         body: Vec<u8>,
     ) -> Result<async_nats::Message, CallError> {
         let place = || self.servers.join(", ");
-        let message = match timeout(ANSWER_TIME, self.nats.request(subject, body.into())).await {
+        let mut complaints = self.complaints.clone();
+        let answer = tokio::select! {
+        answer = timeout(ANSWER_TIME, self.nats.request(subject, body.into())) => answer,
+        // A broker drops a request that is not permitted, and only says so beside it.
+        Ok(_) = complaints.wait_for(|complaint| complaint.contains(subject)) => return Err(CallError::Forbidden(subject)),
+        };
+        let message = match answer {
             Ok(Ok(message)) => message,
             Ok(Err(error)) if error.kind() == RequestErrorKind::NoResponders => {
                 Err(CallError::NoHub(place()))?

@@ -27,6 +27,8 @@ pub(crate) enum Error {
     Write { path: PathBuf, source: io::Error },
     #[error("cannot use {}", path.display())]
     Join { path: PathBuf, source: atoll_protocol::JoinError },
+    #[error("cannot use {}", path.display())]
+    Token { path: PathBuf, source: atoll_protocol::InvalidToken },
     #[error(transparent)]
     Input(#[from] Box<atoll_bundle::Diagnostic>),
     #[error(transparent)]

@@ -1,11 +1,15 @@
 //! The agent as a whole: it works for as long as it holds the Lease, and seeks it again when it is lost.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use atoll_protocol::{ClusterName, JoinFile, Status};
+use atoll_protocol::{ClusterName, JoinError, Status, api};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio_util::sync::CancellationToken;
 
+use crate::health::Health;
+use crate::identity::Identity;
 use crate::lease::Lease;
 use crate::render::{self, RenderError};
 use crate::store::Store;
@@ -16,7 +20,11 @@ use crate::vault::VaultError;
 #[non_exhaustive]
 pub struct Config {
     /// Who it is, and where its hub is.
-    pub join: JoinFile,
+    pub identity: Identity,
+    /// The brokers, in place of those that its identity names.
+    pub servers: Option<Vec<String>>,
+    /// Where it answers probes and scrapes.
+    pub http: Option<SocketAddr>,
     /// Its cluster. Without one: `$KUBECONFIG`, `~/.kube/config`, or the cluster that it runs in.
     pub kubeconfig: Option<PathBuf>,
     /// Where it stores revisions and reads registry settings.
@@ -42,6 +50,12 @@ pub(crate) enum Cause {
     Client(#[from] kube::Error),
     #[error(transparent)]
     Store(#[from] VaultError),
+    #[error("cannot listen on {0}; choose another address with --http")]
+    Http(SocketAddr, #[source] std::io::Error),
+    #[error("the hub refused the enrolment")]
+    Enrolment(#[source] api::Error),
+    #[error("cannot use the cluster's identity")]
+    Identity(#[from] JoinError),
     #[error("no agent has stored a status in namespace {0}; name the agent's with --namespace")]
     NoStatus(String),
     #[error(
@@ -59,8 +73,8 @@ impl<T: Into<Cause>> From<T> for Error {
 
 impl Config {
     /// For the default cluster, with a cache in the temporary folder.
-    pub fn new(join: JoinFile, namespace: String) -> Self {
-        Self { join, kubeconfig: None, namespace, cache_dir: None }
+    pub fn new(identity: Identity, namespace: String) -> Self {
+        Self { identity, servers: None, http: None, kubeconfig: None, namespace, cache_dir: None }
     }
 }
 
@@ -68,21 +82,31 @@ impl Config {
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
     render::check_installed().await?;
     let client = client(config.kubeconfig.as_deref()).await?;
+    let health = Arc::new(Health::default());
+    let _server = match config.http {
+        Some(address) => {
+            Some(health.clone().serve(address).await.map_err(|error| Cause::Http(address, error))?)
+        }
+        None => None,
+    };
     while let Some(lease) = stop.run_until_cancelled(Lease::acquire(client.clone(), &config.namespace)).await
     {
-        tracing::info!(cluster = %config.join.cluster, "the agent is in charge");
         let term = async {
-            Supervisor::start(&config, client.clone()).await?.run().await;
+            let mut join = config.identity.establish(&Store::new(client.clone(), &config.namespace)).await?;
+            join.servers = config.servers.clone().unwrap_or(join.servers);
+            tracing::info!(cluster = %join.cluster, "the agent is in charge");
+            Supervisor::start(&config, &join, client.clone(), health.clone()).await?.run().await;
             Ok(())
         };
         let outcome: Result<(), Error> = tokio::select! {
-            outcome = term => outcome,
-            () = stop.cancelled() => Ok(()),
-            () = lease.lost() => {
-                tracing::warn!("lost the Lease; nothing is written until it is held again");
-                continue;
-            }
-        };
+                    outcome = term => outcome,
+                    () = stop.cancelled() => Ok(()),
+                    () = lease.lost() => {
+                        tracing::warn!("lost the Lease; nothing is written until it is held again");
+        health.stand_down();
+                        continue;
+                    }
+                };
         lease.release().await;
         return outcome;
     }

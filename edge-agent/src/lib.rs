@@ -12,7 +12,9 @@ mod cluster;
 mod deployment;
 mod drift;
 mod fetch;
+mod health;
 mod helm_record;
+mod identity;
 mod lease;
 mod link;
 mod maintain;
@@ -29,6 +31,7 @@ mod supervisor;
 mod vault;
 
 pub use agent::{Config, Error, run, stored_status};
+pub use identity::Identity;
 
 /// Runs parsing, hashing and disk work where it cannot hold up healing.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

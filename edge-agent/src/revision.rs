@@ -43,6 +43,8 @@ pub(crate) struct Header {
     pub(crate) objects: BTreeSet<ObjectId>,
     /// Those of `objects` whose manifests ask to survive pruning.
     pub(crate) kept: BTreeSet<ObjectId>,
+    /// Those of `objects` that were there before the bundle had them. A rollback does not delete them.
+    pub(crate) inherited: BTreeSet<ObjectId>,
     pub(crate) was_ready: bool,
 }
 

@@ -8,6 +8,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::board::Board;
 use crate::cluster::{Cluster, Observer};
 use crate::fetch::{Fetcher, Registries};
+use crate::health::Health;
 use crate::link::Link;
 use crate::store::Store;
 
@@ -19,6 +20,7 @@ pub(crate) struct Site {
     pub(crate) observer: Observer,
     pub(crate) store: Store,
     pub(crate) link: Link,
+    pub(crate) health: Arc<Health>,
     pub(crate) fetcher: Fetcher,
     pub(crate) registries: watch::Receiver<Arc<Registries>>,
     /// Each render is a Helm process of 50 MB or more, so they take turns.

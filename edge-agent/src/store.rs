@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
 use crate::deployment::Record;
+use crate::identity::Enrolment;
 use crate::revision::Revision;
 use crate::vault::{Key, Vault, VaultError};
 
@@ -49,6 +50,14 @@ fn revision_key(bundle: &BundleName, number: u64) -> Key {
 impl Store {
     pub(crate) fn new(client: kube::Client, namespace: &str) -> Self {
         Self(Vault::new(client, namespace))
+    }
+
+    pub(crate) async fn enrolment(&self) -> Result<Option<Enrolment>, VaultError> {
+        self.0.get(&key(AGENT, "identity")).await
+    }
+
+    pub(crate) async fn put_enrolment(&self, enrolment: &Enrolment) -> Result<(), VaultError> {
+        self.0.put(&key(AGENT, "identity"), enrolment).await
     }
 
     pub(crate) async fn orders(&self) -> Result<Option<Orders>, VaultError> {

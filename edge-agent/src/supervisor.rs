@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use atoll_protocol::{Assignment, BundleName, ClusterName, Entry, Generation, Order, Signed, causes, limits};
+use atoll_protocol::{
+    Assignment, BundleName, ClusterName, Entry, Generation, JoinFile, Order, Signed, causes, limits,
+};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
@@ -13,6 +15,7 @@ use crate::board::Board;
 use crate::cluster::{Cluster, Observer};
 use crate::deployment::{Instruction, Record, Worker};
 use crate::fetch::{Fetcher, registries};
+use crate::health::Health;
 use crate::link::{Link, News, Offer};
 use crate::site::Site;
 use crate::store::{Orders, Store, StoredStatus, insist};
@@ -38,9 +41,14 @@ pub(crate) struct Supervisor {
 
 impl Supervisor {
     /// Picks up where the cluster's store left off.
-    pub(crate) async fn start(config: &Config, client: kube::Client) -> Result<Self, Cause> {
+    pub(crate) async fn start(
+        config: &Config,
+        join: &JoinFile,
+        client: kube::Client,
+        health: Arc<Health>,
+    ) -> Result<Self, Cause> {
         let store = Store::new(client.clone(), &config.namespace);
-        let (orders, assignment) = stored_orders(config, &store).await?;
+        let (orders, assignment) = stored_orders(config, join, &store).await?;
         insist(|| store.sweep()).await?;
         let mut records = Vec::new();
         for (bundle, revisions) in insist(|| store.bundles()).await? {
@@ -50,8 +58,8 @@ impl Supervisor {
 
         let registries = registries::watch(client.clone(), &config.namespace).await;
         let (held, news) = (watch::Sender::new(orders.assignment.clone()), watch::Sender::new(None));
-        let (link, offers) = Link::start(config.join.clone(), held.subscribe(), news.subscribe());
-        let default_cache = || std::env::temp_dir().join(format!("atoll-cache-{}", config.join.key.public()));
+        let (link, offers) = Link::start(join.clone(), held.subscribe(), news.subscribe(), health.clone());
+        let default_cache = || std::env::temp_dir().join(format!("atoll-cache-{}", join.key.public()));
         let cluster = Cluster::new(client);
         let site = Arc::new(Site {
             namespace: config.namespace.clone(),
@@ -63,6 +71,7 @@ impl Supervisor {
             cluster,
             store,
             link,
+            health,
             registries,
         });
         let (instructions, workers) = (BTreeMap::new(), JoinSet::new());
@@ -144,6 +153,7 @@ async fn report(site: Arc<Site>, cluster: ClusterName, news: watch::Sender<Optio
     let tell = async {
         loop {
             if let Some(latest) = board.borrow_and_update().news().map(Some) {
+                site.health.status.send_replace(latest.as_ref().map(|news| news.status.clone()));
                 news.send_if_modified(|news| std::mem::replace(news, latest) != *news);
             }
             if board.changed().await.is_err() {
@@ -169,8 +179,11 @@ async fn report(site: Arc<Site>, cluster: ClusterName, news: watch::Sender<Optio
 
 /// The stored assignment, or else the one in the join file. A damaged one is not missed for long: each
 /// bundle's record has its own order.
-async fn stored_orders(config: &Config, store: &Store) -> Result<(Orders, Assignment), Cause> {
-    let join = &config.join;
+async fn stored_orders(
+    config: &Config,
+    join: &JoinFile,
+    store: &Store,
+) -> Result<(Orders, Assignment), Cause> {
     let stored = match insist(|| store.orders()).await {
         Err(error) if error.is_corrupt() => {
             tracing::warn!("{error}; waiting for the hub to send the assignment again");
@@ -185,9 +198,7 @@ async fn stored_orders(config: &Config, store: &Store) -> Result<(Orders, Assign
             let (namespace, given) = (config.namespace.clone(), join.cluster.clone());
             return Err(Cause::OtherCluster { namespace, found: assignment.cluster.name, given });
         }
-        if orders.assignment.open(&join.hub_key, &join.cluster).is_ok()
-            && assignment.key == *join.key.public()
-        {
+        if orders.assignment.open(&join.hub_key, &join.cluster).is_ok() {
             return Ok((orders, assignment));
         }
     }
@@ -239,7 +250,7 @@ fn siblings(
 ) -> BTreeSet<BundleName> {
     let deployed = assignment.entries.iter().filter(|(_, other)| other.order != Order::Remove);
     let changed = deployed.filter(|(_, other)| other.scan == entry.scan || other.since > previous);
-    let upcoming = assignment.upcoming.iter().filter(|(_, scan)| **scan == entry.scan);
+    let upcoming = assignment.upcoming.iter().filter(|(_, scan)| **scan >= entry.scan);
     let names = changed.map(|(bundle, _)| bundle).chain(upcoming.map(|(bundle, _)| bundle));
     names.filter(|bundle| *bundle != me).cloned().collect()
 }

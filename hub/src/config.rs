@@ -12,11 +12,11 @@ use atoll_protocol::subject::SubjectLabels;
 pub struct Config {
     /// Its folder, for its keys and its own broker's data.
     pub dir: PathBuf,
-    /// Where its own broker listens, as `HOST:PORT`.
-    pub listen: String,
+    /// Its own broker.
+    pub setup: crate::Setup,
     /// Existing brokers to use instead, separated by commas.
     pub server: Option<String>,
-    /// Where it takes Git webhooks.
+    /// Where it takes Git webhooks, and answers probes and scrapes.
     pub http: Option<SocketAddr>,
     /// How often agents beat.
     pub heartbeat: Duration,
@@ -33,7 +33,7 @@ impl Config {
     pub fn new(dir: PathBuf) -> Self {
         Self {
             dir,
-            listen: "127.0.0.1:4222".to_owned(),
+            setup: crate::Setup::on("127.0.0.1:4222"),
             server: None,
             http: None,
             heartbeat: Duration::from_secs(60),

@@ -13,6 +13,6 @@ mod rollout;
 mod store;
 mod view;
 
-pub use broker::{BrokerError, init};
+pub use broker::{Backup, BrokerError, GivenCertificate, Setup, init};
 pub use config::Config;
 pub use engine::{Error, run};

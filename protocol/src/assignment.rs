@@ -82,6 +82,9 @@ pub struct Deploy {
     /// wait for the revision that is rolling out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollback: bool,
+    /// The agent is to fetch it, and apply nothing until an order comes without this.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
     /// When this rises, resolve the spec afresh.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resync: u64,

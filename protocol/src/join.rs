@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::api::Enrolment;
 use crate::{Assignment, ClusterName, InvalidKey, PublicKey, Signed, SignedError, SigningKey};
 
 const VERSION: u32 = 1;
@@ -13,6 +14,8 @@ pub struct JoinFile {
     pub cluster: ClusterName,
     /// The URLs of the brokers.
     pub servers: Vec<String>,
+    /// How to trust them. Without it they speak no TLS.
+    pub tls: Option<Tls>,
     /// The NATS user that `key` logs in as.
     pub jwt: String,
     /// Logs in to the broker and signs reports.
@@ -21,6 +24,18 @@ pub struct JoinFile {
     pub hub_key: PublicKey,
     /// The cluster's assignment when it was added: its record, until it gets a later one.
     pub record: Signed<Assignment>,
+}
+
+/// What a broker's certificate is checked against.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tls {
+    /// The only authorities that are trusted, in PEM. Without any, the machine's are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca: Option<String>,
+    /// The name to expect, by whatever address the broker is reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
 }
 
 /// Why a join file cannot be used.
@@ -46,6 +61,8 @@ struct Stored {
     version: u32,
     cluster: ClusterName,
     servers: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tls: Option<Tls>,
     jwt: String,
     seed: String,
     hub_key: PublicKey,
@@ -53,6 +70,17 @@ struct Stored {
 }
 
 impl JoinFile {
+    /// From a hub's answer to the request that gave it the public half of `key`.
+    pub fn new(
+        cluster: ClusterName,
+        key: SigningKey,
+        servers: Vec<String>,
+        enrolment: Enrolment,
+    ) -> Result<Self, JoinError> {
+        let Enrolment { tls, jwt, hub_key, record, .. } = enrolment;
+        record.open(&hub_key, &cluster)?;
+        Ok(Self { cluster, servers, tls, jwt, key, hub_key, record })
+    }
     /// Reads and checks the file's text.
     pub fn parse(text: &str) -> Result<Self, JoinError> {
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
@@ -61,15 +89,16 @@ impl JoinFile {
         {
             return Err(JoinError::NewerVersion(version));
         }
-        let Stored { cluster, servers, jwt, seed, hub_key, record, .. } = Stored::deserialize(json)?;
+        let Stored { cluster, servers, tls, jwt, seed, hub_key, record, .. } = Stored::deserialize(json)?;
         record.open(&hub_key, &cluster)?;
-        Ok(Self { cluster, servers, jwt, key: SigningKey::from_seed(&seed)?, hub_key, record })
+        Ok(Self { cluster, servers, tls, jwt, key: SigningKey::from_seed(&seed)?, hub_key, record })
     }
 
     /// The file's text, private key included.
     pub fn to_text(&self) -> String {
-        let Self { cluster, servers, jwt, key, hub_key, record } = self.clone();
-        let stored = Stored { version: VERSION, cluster, servers, jwt, seed: key.seed(), hub_key, record };
+        let Self { cluster, servers, tls, jwt, key, hub_key, record } = self.clone();
+        let stored =
+            Stored { version: VERSION, cluster, servers, tls, jwt, seed: key.seed(), hub_key, record };
         serde_json::to_string_pretty(&stored).expect("plain data always encodes into memory") + "\n"
     }
 }
@@ -91,7 +120,15 @@ mod tests {
             windows: Default::default(),
         };
         let (servers, record) = (vec!["nats://127.0.0.1:4222".to_owned()], Signed::new(&assignment, &hub));
-        JoinFile { cluster, servers, jwt: "a.b.c".to_owned(), key, hub_key: hub.public().clone(), record }
+        JoinFile {
+            cluster,
+            servers,
+            tls: None,
+            jwt: "a.b.c".to_owned(),
+            key,
+            hub_key: hub.public().clone(),
+            record,
+        }
     }
 
     #[test]

@@ -169,6 +169,15 @@ impl SigningKey {
         self.pair.seed().expect("a signing key has a seed")
     }
 
+    /// The text of a NATS credentials file, for the user whom `jwt` makes of this key.
+    pub fn credentials(&self, jwt: &str) -> String {
+        format!(
+            "-----BEGIN NATS USER JWT-----\n{jwt}\n------END NATS USER JWT------\n\n\
+             -----BEGIN USER NKEY SEED-----\n{}\n------END USER NKEY SEED------\n",
+            self.seed()
+        )
+    }
+
     /// The half that may be shared.
     pub fn public(&self) -> &PublicKey {
         &self.public

@@ -65,6 +65,9 @@ pub struct BundleStatus {
     /// What the agent waits for, such as "waiting for bundle db to be Ready".
     #[serde(default, skip_serializing_if = "is_default")]
     pub waiting: Option<String>,
+    /// It may not begin to apply: it waits for a window, a dependency or its turn in the rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gated: bool,
     /// The failure to resolve, apply or remove.
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Failure>,
@@ -350,6 +353,24 @@ impl fmt::Display for Problem {
     }
 }
 
+impl State {
+    /// Worst first.
+    pub const ALL: [Self; 12] = [
+        Self::ErrApplied,
+        Self::Fallback,
+        Self::WaitApplied,
+        Self::Modified,
+        Self::NotReady,
+        Self::Removing,
+        Self::Orphaned,
+        Self::OutOfSync,
+        Self::Offline,
+        Self::Pending,
+        Self::Ready,
+        Self::Skipped,
+    ];
+}
+
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}"))
@@ -374,6 +395,7 @@ mod tests {
             wanted: Some(Wanted { release: 4, spec: Digest::of("4") }),
             running: Some(Running { release: 3, revision: 2, spec: Some(Digest::of("3")), chart: None }),
             waiting: None,
+            gated: false,
             error: None,
             problems,
             more_problems: 0,

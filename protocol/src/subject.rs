@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use crate::{BundleName, ClusterName, Digest, Labels, Workspace};
+use crate::{BundleName, ClusterName, Digest, Labels, PublicKey, Workspace};
 
 /// The last-value stream of assignments. An agent reads its own by direct get.
 pub const ASSIGNMENT_STREAM: &str = "ATOLL_ASSIGN";
@@ -131,6 +131,16 @@ pub fn beat(cluster: &ClusterName) -> String {
 /// The prefix of the only inboxes on which an agent may listen.
 pub fn inbox_prefix(cluster: &ClusterName) -> String {
     format!("_ATOLL.{}", Token::from(cluster))
+}
+
+/// Where the holder of a token asks to be enrolled. Only that token may send there.
+pub fn enrol(token: &PublicKey) -> String {
+    format!("atoll.enrol.{token}")
+}
+
+/// The prefix of the only inboxes on which a token may listen.
+pub fn enrol_inbox_prefix(token: &PublicKey) -> String {
+    format!("_ATOLL_ENROL.{token}")
 }
 
 /// The cluster that an assign, live, status or beat subject belongs to.

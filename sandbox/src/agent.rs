@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 use crate::service::Service;
-use crate::{Command, ControlPlane, Process, atoll, lock, scratch, wait_until};
+use crate::{Command, ControlPlane, Port, Process, atoll, lock, scratch, wait_until};
 
 /// One cluster's agent. It is killed when the last clone is dropped.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ struct Setup {
     join_file: PathBuf,
     namespace: String,
     env: Mutex<BTreeMap<OsString, OsString>>,
+    http: Port,
     dir: TempDir,
 }
 
@@ -35,6 +36,7 @@ impl Agent {
             join_file,
             namespace,
             env: Mutex::default(),
+            http: Port::reserve(),
             dir: scratch("agent"),
         }))
     }
@@ -79,7 +81,26 @@ impl Agent {
 
     /// Starts it, without waiting for anything.
     pub fn start(&self) {
-        self.0.service.start(self.command());
+        self.0.service.start(self.serving());
+    }
+
+    /// Starts it, unless it runs.
+    pub fn revive(&self) {
+        self.0.service.revive(self.serving());
+    }
+
+    fn serving(&self) -> Command {
+        self.command().args(["--http", &self.0.http.address()])
+    }
+
+    /// The URL of its HTTP server.
+    pub fn http_url(&self) -> String {
+        format!("http://{}", self.0.http.address())
+    }
+
+    /// One series of its metrics, if it answers and has that.
+    pub async fn metric(&self, series: &str) -> Option<u64> {
+        crate::http::metric(&self.http_url(), series).await
     }
 
     /// Asks it to stop, which it must do cleanly.

@@ -25,7 +25,10 @@ static ATOLL: LazyLock<PathBuf> = LazyLock::new(|| {
 static PATH: LazyLock<OsString> = LazyLock::new(|| {
     let tools = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(".tools").join("bin");
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let folders = [ATOLL.with_file_name(""), tools].into_iter().chain(std::env::split_paths(&inherited));
+    // A folder with other versions of some of the tools.
+    let other = std::env::var_os("ATOLL_TEST_TOOLS").map(PathBuf::from);
+    let folders =
+        other.into_iter().chain([ATOLL.with_file_name(""), tools]).chain(std::env::split_paths(&inherited));
     std::env::join_paths(folders).expect("the checkout's path holds a colon")
 });
 

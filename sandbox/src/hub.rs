@@ -1,4 +1,4 @@
-//! `atoll hub`, with its embedded broker.
+//! `atoll hub`, with its embedded broker or on a cluster of them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::certificates::install_crypto;
 use crate::service::Service;
-use crate::{Command, Port, Process, Signal, atoll, scratch, wait_for};
+use crate::{Brokers, Command, Port, Process, Signal, atoll, scratch, wait_for};
 
 /// How to run a hub.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,8 @@ pub struct Hub {
     service: Service,
     args: Vec<String>,
     env: Vec<(String, String)>,
+    /// Without them it runs its own, on `port`.
+    brokers: Option<String>,
     port: Port,
     http: Port,
     dir: TempDir,
@@ -43,15 +45,48 @@ impl Hub {
             service: Service::new("the hub"),
             args: ["--heartbeat", heartbeat].iter().chain(args).map(ToString::to_string).collect(),
             env: env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+            brokers: None,
             port: Port::reserve(),
             http: Port::reserve(),
             dir: scratch("hub"),
         }
     }
 
-    /// The broker's URL.
+    /// A hub on these brokers, with its own copy of the keys. It is not started.
+    pub fn on(brokers: &Brokers, options: HubOptions<'_>) -> Self {
+        let hub = Self {
+            brokers: Some(brokers.addresses().map(|it| format!("nats://{it}")).join(",")),
+            ..Self::new(options)
+        };
+        for file in ["keys.json", "brokers.json"] {
+            std::fs::copy(brokers.dir().join(file), hub.dir().join(file))
+                .expect("cannot copy the hub's keys");
+        }
+        hub
+    }
+
+    /// The brokers' URLs.
     pub fn url(&self) -> String {
-        format!("nats://{}", self.port.address())
+        self.brokers.clone().unwrap_or_else(|| format!("nats://{}", self.port.address()))
+    }
+
+    /// One series of its metrics, if it answers and has that.
+    pub async fn metric(&self, series: &str) -> Option<u64> {
+        crate::http::metric(&self.http_url(), series).await
+    }
+
+    /// Starts it unless it runs, without waiting for anything.
+    pub fn revive(&self) {
+        let place = self
+            .brokers
+            .as_ref()
+            .map_or_else(|| format!("--listen {}", self.port.address()), |urls| format!("--server {urls}"));
+        let command = atoll(&format!("hub {place} --http {} --dir", self.http.address()));
+        self.service.revive(command.arg(self.dir()).args(&self.args).envs(self.env.clone()));
+    }
+
+    fn authority(&self) -> Option<PathBuf> {
+        Some(self.dir().join("ca.pem")).filter(|path| path.exists())
     }
 
     /// The URL of the hub's HTTP server.
@@ -81,7 +116,10 @@ impl Hub {
 
     /// Points a command at this hub, as its administrator.
     pub fn operator(&self, command: Command) -> Command {
-        command.env("NATS_URL", self.url()).env("NATS_CREDS", self.creds())
+        command
+            .env("NATS_URL", self.url())
+            .env("NATS_CREDS", self.creds())
+            .envs(self.authority().map(|path| ("NATS_CA", path)))
     }
 
     /// A client for the administrator.
@@ -104,12 +142,11 @@ impl Hub {
 
     /// Starts it, and waits until it answers.
     pub async fn start(&self) {
-        let command =
-            atoll(&format!("hub --listen {} --http {} --dir", self.port.address(), self.http.address()));
-        let process = self.service.start(command.arg(self.dir()).args(&self.args).envs(self.env.clone()));
+        self.revive();
+        let process = self.process();
         wait_for("the hub to answer", async || {
             process.assert_running();
-            if !(self.port.is_open() && self.creds().exists()) {
+            if !self.http.is_open() {
                 return Err(None);
             }
             let status = self.operator(atoll("status -o json")).await;

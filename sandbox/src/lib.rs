@@ -7,7 +7,9 @@
 //! This is test equipment, so a failure is a panic. Hubs and agents print their logs as it unwinds.
 
 mod agent;
+mod brokers;
 mod certificates;
+mod chaos;
 mod chart;
 mod command;
 mod git;
@@ -16,6 +18,7 @@ mod hub;
 mod plane;
 mod port;
 mod process;
+mod proxy;
 mod registry;
 mod repo;
 mod scratch;
@@ -25,7 +28,9 @@ mod wait;
 mod world;
 
 pub use agent::Agent;
+pub use brokers::Brokers;
 pub use certificates::Certificates;
+pub use chaos::{Tally, Transfer, chaos, transfer};
 pub use chart::Chart;
 pub use command::{Command, Output, atoll, atoll_binary};
 pub use git::GitServer;
@@ -34,6 +39,7 @@ pub use hub::{Hub, HubOptions};
 pub use plane::{AuditEntry, Background, ControlPlane, Trip, Tripwire};
 pub use port::Port;
 pub use process::Process;
+pub use proxy::Proxy;
 pub use registry::Registry;
 pub use repo::{Repo, config_map, deployment};
 pub use rustix::process::Signal;

@@ -6,6 +6,7 @@ use crate::{Command, Process, lock};
 
 /// How much of each run's log a failed test prints.
 const LOG_LINES: usize = 60;
+const RUNS: usize = 4;
 
 pub(crate) struct Service {
     name: String,
@@ -23,6 +24,13 @@ impl Service {
         let process = command.spawn();
         runs.push(process.clone());
         process
+    }
+
+    /// Starts it, unless it runs.
+    pub(crate) fn revive(&self, command: Command) {
+        if !lock(&self.runs).iter().any(Process::is_running) {
+            self.start(command);
+        }
     }
 
     /// The latest run, which may have ended.
@@ -48,7 +56,8 @@ impl Drop for Service {
         if !std::thread::panicking() {
             return;
         }
-        for (number, run) in (1..).zip(lock(&self.runs).iter()) {
+        let runs = lock(&self.runs);
+        for (number, run) in (1..).zip(runs.iter()).skip(runs.len().saturating_sub(RUNS)) {
             let log = run.log();
             let lines: Vec<_> = log.lines().collect();
             let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n");

@@ -52,7 +52,11 @@ impl World {
 
     /// A hub with other options, and no clusters.
     pub async fn with_hub(options: HubOptions<'_>) -> Self {
-        let hub = Hub::new(options);
+        Self::around(Hub::new(options)).await
+    }
+
+    /// Starts this hub, with no clusters.
+    pub async fn around(hub: Hub) -> Self {
         hub.start().await;
         Self { clusters: Mutex::default(), hub, repo: Repo::new(), dir: scratch("world") }
     }

@@ -32,7 +32,7 @@ const EXCERPT_LENGTH: usize = 200;
 pub struct Lint {
     /// How many bundles it has, counting those that do not load.
     pub bundles: usize,
-    /// In order of file and line, each with an excerpt if it has a line.
+    /// In order of file and line, each with an excerpt if it has a line and its file may hold no Secret.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -72,6 +72,10 @@ fn add_excerpts(tree: &Tree, diagnostics: &mut [Diagnostic]) {
             .and_then(|file| tree.read(file, limits::OPTIONS_BYTES).ok())
             .unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
+        // Findings end up in the logs of pull requests.
+        if text.contains("Secret") && text.contains("kind") {
+            continue;
+        }
         let lines: BTreeMap<usize, &str> = (1..).zip(text.trim_start_matches('\u{feff}').lines()).collect();
         for finding in findings {
             let printable = |c: char| if c.is_control() { ' ' } else { c };

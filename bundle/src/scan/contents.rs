@@ -156,13 +156,14 @@ impl<'a> FileReader<'a> {
     }
 
     pub(super) fn read(&mut self, path: &str) -> Result<Bytes, Fault> {
-        let bytes = self.tree.read(path, self.bytes_left)?;
-        let left = self.bytes_left.checked_sub(bytes.len()).zip(self.files_left.checked_sub(1));
+        let size =
+            self.tree.locate(path)?.metadata().map_or(0, |it| it.len()).try_into().unwrap_or(usize::MAX);
+        let left = self.bytes_left.checked_sub(size).zip(self.files_left.checked_sub(1));
         (self.bytes_left, self.files_left) = left.ok_or_else(|| {
             let (size, count) = (limits::BUNDLE_BYTES >> 20, limits::BUNDLE_FILES);
             let message = format!("with {path}, the bundle passes the limit of {size} MiB or {count} files");
             Diagnostic::error("too-large", message).help("split it, or use .fleetignore")
         })?;
-        Ok(bytes.into())
+        Ok(self.tree.read(path, size)?.into())
     }
 }

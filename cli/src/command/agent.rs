@@ -1,12 +1,14 @@
 //! `atoll agent`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use atoll_protocol::JoinFile;
+use atoll_edge_agent::Identity;
+use atoll_protocol::ClusterName;
 
-use super::Session;
+use super::{Session, argument};
 use crate::error::Error;
-use crate::output::log;
+use crate::output::log::Log;
 
 pub(super) const DEFAULT_NAMESPACE: &str = "atoll-system";
 
@@ -15,11 +17,26 @@ pub(super) const DEFAULT_NAMESPACE: &str = "atoll-system";
 #[command(after_help = "\
 Examples:
   atoll agent --join oslo.join
+  atoll agent --token stores.token --name store-114
   atoll agent --join oslo.join --kubeconfig ~/.kube/oslo --cache-dir /var/cache/atoll")]
 pub(super) struct Agent {
     /// The file that `atoll cluster add` wrote
-    #[arg(long, value_name = "JOIN_FILE")]
-    join: PathBuf,
+    #[arg(long, value_name = "JOIN_FILE", required_unless_present = "token", conflicts_with = "token")]
+    join: Option<PathBuf>,
+    /// A file with a token from `atoll token create`. The agent enrols once, and keeps its identity in a Secret
+    #[arg(long, value_name = "FILE", requires = "name")]
+    token: Option<PathBuf>,
+    /// The name to enrol under
+    #[arg(long, requires = "token")]
+    name: Option<ClusterName>,
+    /// The brokers, separated by commas, if they have moved since the cluster was added
+    #[arg(short, long, value_name = "URL")]
+    server: Option<String>,
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, value_name = "HOST:PORT", value_parser = argument::socket_address)]
+    http: Option<SocketAddr>,
+    #[command(flatten)]
+    log: Log,
     /// The cluster to manage [default: $KUBECONFIG, ~/.kube/config, or the cluster that it runs in]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -33,13 +50,18 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) async fn run(self, session: &Session) -> Result<(), Error> {
-        let Self { join: path, kubeconfig, namespace, cache_dir } = self;
-        let text =
-            std::fs::read_to_string(&path).map_err(|source| Error::Read { path: path.clone(), source })?;
-        let join = JoinFile::parse(&text).map_err(|source| Error::Join { path, source })?;
-        log::start();
-        let mut config = atoll_edge_agent::Config::new(join, namespace);
-        (config.kubeconfig, config.cache_dir) = (kubeconfig, cache_dir);
+        let Self { join, token, name, server, http, log, kubeconfig, namespace, cache_dir } = self;
+        let identity = match token.zip(name) {
+            Some((path, name)) => Identity::Token(
+                argument::text(&path)?.parse().map_err(|source| Error::Token { path, source })?,
+                name,
+            ),
+            None => Identity::Join(argument::join_file(join.unwrap_or_default())?),
+        };
+        log.start();
+        let mut config = atoll_edge_agent::Config::new(identity, namespace);
+        (config.kubeconfig, config.cache_dir, config.http) = (kubeconfig, cache_dir, http);
+        config.servers = server.map(|urls| urls.split(',').map(|url| url.trim().to_owned()).collect());
         Ok(atoll_edge_agent::run(config, session.shutdown.clone()).await?)
     }
 }

@@ -1,11 +1,12 @@
 //! Kinds of argument that several commands take.
 
-use std::path::Path;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use atoll_bundle::Diagnostic;
 use atoll_bundle::resource::{self, Object};
-use atoll_protocol::{Selector, Workspace, limits};
+use atoll_protocol::{JoinFile, Selector, Workspace, limits};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -33,6 +34,23 @@ pub(super) fn label(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, such as env=prod")?;
     Selector::validate_label(key, value).map_err(|error| error.to_string())?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+pub(super) fn broker_url(text: &str) -> Result<String, String> {
+    text.parse::<async_nats::ServerAddr>().map(|_| text.to_owned()).map_err(|error| error.to_string())
+}
+
+pub(super) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    address.ok_or("write an address of this machine as HOST:PORT, such as 0.0.0.0:8080")
+}
+
+pub(super) fn join_file(path: PathBuf) -> Result<JoinFile, Error> {
+    JoinFile::parse(&text(&path)?).map_err(|source| Error::Join { path, source })
+}
+
+pub(super) fn text(path: &Path) -> Result<String, Error> {
+    std::fs::read_to_string(path).map_err(|source| Error::Read { path: path.to_owned(), source })
 }
 
 /// A file's content. `-` is stdin.

@@ -1,13 +1,15 @@
 //! `atoll cluster`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use atoll_protocol::api::{self, GetStatus};
-use atoll_protocol::{ClusterName, JoinFile, Labels, Selector, SigningKey};
+use atoll_protocol::api::{self, GetStatus, Request};
+use atoll_protocol::{ClusterName, JoinFile, Labels, PublicKey, Selector, SigningKey};
 use serde_json::json;
 
+use super::manifest::Manifest;
+use super::private_file::PrivateFile;
 use super::{Session, argument, plan};
+use crate::client::CallError;
 use crate::error::Error;
 use crate::plan::{Previews, Ranges};
 use crate::{output, view};
@@ -23,11 +25,29 @@ pub(super) enum Cluster {
     #[command(alias = "ls")]
     List(List),
     Label(Label),
+    Manifest(Manifest),
+    /// Cut a cluster off at once. Its workloads keep running, and the hub keeps its record
+    #[command(after_help = "Example:\n  atoll cluster revoke oslo")]
+    Revoke {
+        /// The cluster
+        name: ClusterName,
+    },
+    /// Give a cluster a new key and join file, and revoke the old key
+    #[command(after_help = "Example:\n  atoll cluster rotate oslo --out oslo.join")]
+    Rotate {
+        /// The cluster
+        name: ClusterName,
+        #[command(flatten)]
+        join: Join,
+    },
     /// Forget a cluster and revoke its credentials. Its workloads keep running
     #[command(alias = "rm", after_help = "Example:\n  atoll cluster remove oslo")]
     Remove {
         /// The cluster
         name: ClusterName,
+        /// First uninstall all its bundles
+        #[arg(long)]
+        uninstall: bool,
     },
 }
 
@@ -45,11 +65,17 @@ pub(super) struct Add {
     /// A label for selectors to match. Repeat it for more
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = argument::label, value_delimiter = ',')]
     labels: Vec<(String, String)>,
+    #[command(flatten)]
+    join: Join,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Join {
     /// Where to write the join file
     #[arg(long, value_name = "JOIN_FILE")]
     out: PathBuf,
     /// The brokers as the cluster reaches them [default: as this command does]
-    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = broker_url)]
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = argument::broker_url)]
     advertise: Vec<String>,
 }
 
@@ -91,57 +117,61 @@ impl Cluster {
             Self::Add(add) => add.run(session).await,
             Self::List(list) => list.run(session).await,
             Self::Label(label) => label.run(session).await,
-            Self::Remove { name } => session.order(api::RemoveCluster { name }).await,
+            Self::Manifest(manifest) => manifest.run(session),
+            Self::Revoke { name } => session.order(api::RevokeCluster { name }).await,
+            Self::Rotate { name, join } => {
+                join.write(session, &name, "Replaced the key of", |key| api::RotateKey {
+                    name: name.clone(),
+                    key,
+                })
+                .await
+            }
+            Self::Remove { name, uninstall } => session.order(api::RemoveCluster { name, uninstall }).await,
         }
     }
 }
 
 impl Add {
     async fn run(self, session: &Session) -> Result<(), Error> {
-        let Self { name, labels, out, advertise } = self;
-        refuse_to_overwrite(&out, &name)?;
-        // The hub knows a cluster by its key, so the key's place is made sure of first.
-        let unwritable = |source| Error::Write { path: out.clone(), source };
-        let mut file = tempfile::NamedTempFile::new_in(out.parent().unwrap_or(&out)).map_err(unwritable)?;
-
-        let (hub, key) = (session.connect().await?, SigningKey::generate());
-        let request = api::AddCluster {
+        let Self { name, labels, join } = self;
+        let (workspace, labels) = (session.workspace.clone(), labels.into_iter().collect());
+        join.write(session, &name, "Added", |key| api::AddCluster {
             name: name.clone(),
-            workspace: session.workspace.clone(),
-            labels: labels.into_iter().collect(),
-            key: key.public().clone(),
-        };
-        let api::Enrolment { jwt, hub_key, record, .. } = hub.call(&request).await?;
-        let servers = if advertise.is_empty() { hub.servers } else { advertise };
-        let join = JoinFile { cluster: name, servers, jwt, key, hub_key, record };
-        file.write_all(join.to_text().as_bytes())
-            .and_then(|()| file.as_file().sync_all())
-            .map_err(unwritable)?;
-        file.persist(&out).map_err(|failure| unwritable(failure.error))?;
+            workspace,
+            labels,
+            key,
+        })
+        .await
+    }
+}
 
-        let (name, path) = (&join.cluster, out.display().to_string());
+impl Join {
+    /// Makes a key, has the hub accept it by `request`, and writes the join file.
+    async fn write<R: Request<Reply = api::Enrolment>>(
+        self,
+        session: &Session,
+        name: &ClusterName,
+        done: &str,
+        request: impl FnOnce(PublicKey) -> R,
+    ) -> Result<(), Error> {
+        let Self { out, advertise } = self;
+        let is_own =
+            |old: &[u8]| JoinFile::parse(&String::from_utf8_lossy(old)).is_ok_and(|it| it.cluster == *name);
+        let file = PrivateFile::replacing(&out, is_own)?;
+        let (hub, key) = (session.connect().await?, SigningKey::generate());
+        let enrolment = hub.call(&request(key.public().clone())).await?;
+        let servers = if advertise.is_empty() { hub.servers } else { advertise };
+        let join = JoinFile::new(name.clone(), key, servers, enrolment).map_err(CallError::unreadable)?;
+        file.write(join.to_text().as_bytes())?;
+
+        let (path, servers) = (out.display().to_string(), join.servers.join(", "));
         let added = json!({"name": name, "joinFile": path, "servers": join.servers});
         session.output.show(&added, || {
-            format!(
-                "Added cluster {name}. {path} holds its private key, and points at {}.",
-                join.servers.join(", ")
-            )
+            format!("{done} cluster {name}. {path} holds its private key, and points at {servers}.")
         })?;
         output::note(output::hint(format!("start its agent with `atoll agent --join {path}`")));
         Ok(())
     }
-}
-
-/// Only an earlier join file of the same cluster may be replaced: the hub admits no name twice.
-fn refuse_to_overwrite(path: &Path, cluster: &ClusterName) -> Result<(), Error> {
-    let Ok(existing) = std::fs::metadata(path) else { return Ok(()) };
-    let is_own =
-        |text: String| text.is_empty() || JoinFile::parse(&text).is_ok_and(|it| it.cluster == *cluster);
-    if existing.is_file() && std::fs::read_to_string(path).is_ok_and(is_own) {
-        return Ok(());
-    }
-    let message = format!("{} exists, and is not a join file of {cluster}", path.display());
-    Err(Error::advised(message, "give --out the name of a new file"))
 }
 
 impl List {
@@ -183,10 +213,6 @@ fn edit(text: &str) -> Result<Edit, String> {
         Some(key) => Ok(Edit::Remove(key.to_owned())),
         None => Err(format!("write {text}=VALUE to set the label, or {text}- to remove it")),
     }
-}
-
-fn broker_url(text: &str) -> Result<String, String> {
-    text.parse::<async_nats::ServerAddr>().map(|_| text.to_owned()).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

@@ -58,7 +58,9 @@ impl Delete {
         let workspace = session.workspace.clone();
         let (kind, Resource { name }) = match self {
             Self::Source { name } => return session.order(api::DeleteSource { workspace, name }).await,
-            Self::Cluster { name } => return session.order(api::RemoveCluster { name }).await,
+            Self::Cluster { name } => {
+                return session.order(api::RemoveCluster { name, uninstall: false }).await;
+            }
             Self::Deployment { cluster, bundle } => {
                 return session.order(api::DeleteDeployment { cluster, bundle }).await;
             }

@@ -1,16 +1,17 @@
 //! `atoll hub` and `atoll init`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use atoll_hub::{GivenCertificate, Setup};
 use atoll_protocol::Selector;
 use atoll_protocol::subject::SubjectLabels;
 use serde_json::json;
 
 use super::{Session, argument};
 use crate::error::Error;
-use crate::output::{self, log};
+use crate::output::{self, log::Log};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:4222";
 
@@ -31,10 +32,14 @@ pub(super) struct Hub {
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN, value_parser = host_and_port)]
     listen: String,
     /// Use these existing brokers, separated by commas
-    #[arg(short, long, value_name = "URL", conflicts_with = "listen")]
+    #[arg(short, long, value_name = "URL", conflicts_with_all = ["listen", "Reach"])]
     server: Option<String>,
-    /// Take Git webhooks here
-    #[arg(long, value_name = "HOST:PORT", value_parser = socket_address)]
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    log: Log,
+    /// Take Git webhooks, and serve /healthz, /readyz and /metrics here
+    #[arg(long, value_name = "HOST:PORT", value_parser = argument::socket_address)]
     http: Option<SocketAddr>,
     /// How often agents beat. A cluster that misses three beats is Offline
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = argument::duration)]
@@ -61,16 +66,44 @@ pub(super) struct Init {
     /// The hub's folder. Keys that are there already are kept
     #[arg(long)]
     dir: PathBuf,
-    /// Where the broker will listen
+    /// Where a broker will listen. Give it three times for a cluster
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN, value_parser = host_and_port)]
-    listen: String,
+    listen: Vec<String>,
+    /// Where a broker of a cluster listens for the others, once for each [default: its host, port 6222]
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
+    route: Vec<String>,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+/// How brokers are reached.
+#[derive(Debug, clap::Args)]
+struct Reach {
+    /// Also take WebSocket connections here, once for each broker
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
+    websocket: Vec<String>,
+    /// Use TLS on loopback too. Beyond it, TLS is always on
+    #[arg(long)]
+    tls: bool,
+    /// A further name by which operators reach the brokers, for the certificate. Repeat it for more
+    #[arg(long, value_name = "NAME")]
+    host: Vec<String>,
+    /// A certificate to show, in place of one from the hub's own authority
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Its authority, for join files to pin [default: agents trust their machine's]
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_ca: Option<PathBuf>,
 }
 
 impl Hub {
     pub(super) async fn run(self, session: &Session) -> Result<(), Error> {
-        log::start();
+        self.log.start();
         let mut config = atoll_hub::Config::new(self.dir);
-        config.listen = self.listen;
+        config.setup = self.reach.setup(vec![self.listen]);
         config.server = self.server;
         config.http = self.http;
         config.heartbeat = self.heartbeat;
@@ -83,15 +116,35 @@ impl Hub {
 
 impl Init {
     pub(super) fn run(self, session: &Session) -> Result<(), Error> {
-        let config = atoll_hub::init(&self.dir, &self.listen)?.display().to_string();
-        let (dir, listen) = (self.dir.display(), &self.listen);
-        session
-            .output
-            .show(&json!({"config": config}), || format!("Wrote {config}, keys and credentials."))?;
+        let mut setup = self.reach.setup(self.listen);
+        setup.routes = self.route;
+        let configs = atoll_hub::init(&self.dir, &setup)?;
+        let dir = self.dir.display();
+        session.output.show(&json!({"configs": configs}), || {
+            format!("Wrote keys, credentials and the brokers' configuration into {dir}.")
+        })?;
+
+        let brokers: Vec<_> =
+            configs.iter().map(|config| format!("nats-server --config {}\n", config.display())).collect();
+        let urls: Vec<_> = setup.listen.iter().map(|address| format!("nats://{address}")).collect();
         output::note(output::hint(format!(
-            "start the broker, then the hub:\nnats-server --config {config}\natoll hub --dir {dir} --server nats://{listen}"
+            "start each broker, then the hub:\n{}atoll hub --dir {dir} --server {}",
+            brokers.concat(),
+            urls.join(",")
         )));
         Ok(())
+    }
+}
+
+impl Reach {
+    fn setup(self, listen: Vec<String>) -> Setup {
+        let mut setup = Setup::default();
+        (setup.listen, setup.websockets, setup.tls, setup.hosts) =
+            (listen, self.websocket, self.tls, self.host);
+        let given = self.tls_cert.zip(self.tls_key);
+        setup.certificate =
+            given.map(|(certificate, key)| GivenCertificate { certificate, key, authority: self.tls_ca });
+        setup
     }
 }
 
@@ -99,11 +152,6 @@ fn host_and_port(text: &str) -> Result<String, &'static str> {
     let fits =
         text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok());
     if fits { Ok(text.to_owned()) } else { Err("write HOST:PORT, such as 0.0.0.0:4222") }
-}
-
-fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    address.ok_or("write an address of this machine as HOST:PORT, such as 0.0.0.0:8080")
 }
 
 fn subject_labels(text: &str) -> Result<SubjectLabels, String> {

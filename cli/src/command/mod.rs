@@ -1,8 +1,10 @@
 //! The commands, a module to each. A doc comment on an argument is its help.
 
+mod access;
 mod agent;
 mod apply;
 mod argument;
+mod backup;
 mod cluster;
 mod decode;
 mod delete;
@@ -12,8 +14,10 @@ mod explain;
 mod get;
 mod hub;
 mod lint;
+mod manifest;
 mod notify;
 mod plan;
+mod private_file;
 mod render;
 mod rollout;
 mod status;
@@ -32,7 +36,7 @@ use crate::error::Error;
 use crate::output::{Format, Output, Tone};
 
 /// The commands that ask no hub. Their help leaves out the flags for reaching one.
-const WITHOUT_HUB: [&str; 6] = ["hub", "init", "agent", "render", "lint", "decode"];
+const WITHOUT_HUB: [&str; 7] = ["hub", "init", "restore", "agent", "render", "lint", "decode"];
 
 /// Delivers Helm charts, kustomizations and manifests to fleets of Kubernetes clusters over NATS
 #[derive(Debug, clap::Parser)]
@@ -84,8 +88,14 @@ enum Command {
     Delete(delete::Delete),
     #[command(subcommand)]
     Cluster(cluster::Cluster),
+    #[command(subcommand)]
+    Token(access::Token),
+    #[command(subcommand)]
+    User(access::User),
     Hub(hub::Hub),
     Init(hub::Init),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     Agent(agent::Agent),
     Notify(notify::Notify),
     Decode(decode::Decode),
@@ -149,6 +159,10 @@ impl Arguments {
             Command::Delete(delete) => session.unless_stopped(delete.run(&session)).await,
             Command::Cluster(cluster) => session.unless_stopped(cluster.run(&session)).await,
             Command::Decode(decode) => session.unless_stopped(decode.run(&session)).await,
+            Command::Token(token) => session.unless_stopped(token.run(&session)).await,
+            Command::User(user) => session.unless_stopped(user.run(&session)).await,
+            Command::Backup(backup) => session.unless_stopped(backup.run(&session)).await,
+            Command::Restore(restore) => restore.run(&session),
             Command::Init(init) => init.run(&session),
         }
     }
@@ -188,7 +202,7 @@ mod tests {
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         let lines =
             help.lines().filter_map(|line| line.split(" | ").find(|it| it.trim().starts_with("atoll ")));
-        lines.map(|line| line.split(" #").next().unwrap().trim().to_owned()).collect()
+        lines.map(|line| line.split(['#', '>']).next().unwrap().trim().to_owned()).collect()
     }
 
     fn check(command: &clap::Command) {

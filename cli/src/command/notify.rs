@@ -18,7 +18,8 @@ use tracing::{info, warn};
 use super::Session;
 use super::events::Criteria;
 use crate::error::Error;
-use crate::output::{log, phrase};
+use crate::output::log::Log;
+use crate::output::phrase;
 
 const REQUEST_TIME: Duration = Duration::from_secs(15);
 /// After this, the broker takes a notifier for dead and gives its event to another.
@@ -42,6 +43,8 @@ pub(super) struct Notify {
     /// Where to post each event
     #[arg(long, value_name = "URL", env = "ATOLL_WEBHOOK", hide_env_values = true, value_parser = http_url)]
     webhook: Url,
+    #[command(flatten)]
+    log: Log,
     /// What to post
     #[arg(long, default_value = "cloudevents")]
     format: Format,
@@ -79,7 +82,7 @@ enum Setback {
 
 impl Notify {
     pub(super) async fn run(self, session: &Session) -> Result<(), Error> {
-        let Self { webhook, format, name, criteria } = self;
+        let Self { log, webhook, format, name, criteria } = self;
         let filter = criteria.filter(session);
         let derived = || format!("notify-{}", &Digest::of_document(&(webhook.as_str(), &filter)).hex()[..12]);
         let name = name.unwrap_or_else(derived);
@@ -95,7 +98,7 @@ impl Notify {
                 "check that the hub has started, and that the credentials are its admin.creds",
             )
         })?;
-        log::start();
+        log.start();
         // The path of a chat webhook is its password.
         info!(
             "forwarding events to {} as {}",

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use async_nats::{ConnectErrorKind, ConnectOptions};
 use atoll_protocol::redact_url;
+use tokio::sync::watch;
 
 use self::context::{Context, ContextError, Folders};
 
@@ -41,6 +42,8 @@ pub(crate) struct Connected {
     pub(crate) client: async_nats::Client,
     /// The URLs that were given, without credentials.
     pub(crate) servers: Vec<String>,
+    /// The last error that the broker sent.
+    pub(crate) complaints: watch::Receiver<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +66,11 @@ impl ConnectError {
             Self::Context(_) => None,
             Self::Credentials { .. } | Self::Anonymous { .. } | Self::Refused { .. } => {
                 Some("give admin.creds from this hub's folder, with --creds or NATS_CREDS")
+            }
+            Self::Unreachable { source, .. } if atoll_protocol::causes(source).contains("certificate") => {
+                Some(
+                    "give ca.pem from the hub's folder, with --tlsca or NATS_CA, and a name that the hub has with --host",
+                )
             }
             Self::Unreachable { .. } => {
                 Some("check that `atoll hub` runs there, or give its address with --server or NATS_URL")
@@ -108,7 +116,14 @@ impl Connection {
 }
 
 async fn connect(settings: Context) -> Result<Connected, ConnectError> {
-    let mut options = ConnectOptions::new().name("atoll").request_timeout(None);
+    let (complain, complaints) = watch::channel(String::new());
+    let mut options =
+        ConnectOptions::new().name("atoll").request_timeout(None).event_callback(move |event| {
+            if let async_nats::Event::ServerError(error) = event {
+                complain.send_replace(error.to_string());
+            }
+            std::future::ready(())
+        });
     if let Some(path) = &settings.creds {
         let unusable = |source| ConnectError::Credentials { path: path.clone(), source };
         options = options.credentials_file(path).await.map_err(unusable)?;
@@ -129,7 +144,7 @@ async fn connect(settings: Context) -> Result<Connected, ConnectError> {
     let urls: Vec<_> = settings.url.as_deref().unwrap_or(DEFAULT_SERVER).split(',').map(str::trim).collect();
     let servers: Vec<_> = urls.iter().map(|url| without_credentials(url)).collect();
     let source = match options.connect(urls).await {
-        Ok(client) => return Ok(Connected { client, servers }),
+        Ok(client) => return Ok(Connected { client, servers, complaints }),
         Err(source) => source,
     };
     let servers = servers.join(", ");

@@ -1,5 +1,6 @@
 //! What people see. Each view is a pure function from a reply to [`Text`](crate::output::Text).
 
+pub(crate) mod access;
 pub(crate) mod apply;
 pub(crate) mod cluster;
 pub(crate) mod event;

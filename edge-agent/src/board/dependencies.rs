@@ -57,7 +57,7 @@ impl Board {
     /// Being Ready at an earlier release than the wanted one does not count.
     fn state(&self, bundle: &BundleName) -> Option<State> {
         match self.up_to_date(bundle)?.status.state() {
-            State::Ready | State::Modified if self.upcoming.contains(bundle) => Some(State::OutOfSync),
+            State::Ready | State::Modified if self.upcoming.contains_key(bundle) => Some(State::OutOfSync),
             state => Some(state),
         }
     }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use atoll_protocol::spec::Dependency;
 use atoll_protocol::status::{BundleStatus, Failure, Heal, Phase, Stage};
 use atoll_protocol::window::Window;
-use atoll_protocol::{Assignment, BundleName, Generation, Labels, Status};
+use atoll_protocol::{Assignment, BundleName, Generation, Labels, ScanId, Status};
 
 pub(crate) use self::dependencies::Blocked;
 use crate::link::News;
@@ -23,7 +23,9 @@ pub(crate) struct Board {
     generation: Generation,
     /// Every bundle that has a worker, with the `since` of its entry if the assignment lists it.
     roster: BTreeMap<BundleName, Option<Generation>>,
-    upcoming: BTreeSet<BundleName>,
+    /// The scan of each entry, and of each change that the cluster has yet to be given.
+    scans: BTreeMap<BundleName, ScanId>,
+    upcoming: BTreeMap<BundleName, ScanId>,
     windows: Vec<Window>,
     standings: BTreeMap<BundleName, Standing>,
 }
@@ -75,7 +77,8 @@ impl Board {
         self.generation = assignment.generation;
         self.roster = bundles.map(|bundle| (bundle.clone(), since(bundle))).collect();
         self.standings.retain(|bundle, _| self.roster.contains_key(bundle));
-        self.upcoming = assignment.upcoming.keys().cloned().collect();
+        self.scans = assignment.entries.iter().map(|(bundle, entry)| (bundle.clone(), entry.scan)).collect();
+        self.upcoming.clone_from(&assignment.upcoming);
         self.windows.clone_from(&assignment.windows);
     }
 
@@ -91,11 +94,17 @@ impl Board {
     }
 
     /// Whether a deletion must wait, because one of these bundles may yet turn out to want the object.
-    pub(crate) fn hold(&self, siblings: &BTreeSet<BundleName>) -> Option<Hold> {
+    /// They may have passed it on since, so while it waits for any, it waits for later changes too.
+    pub(crate) fn hold(&self, me: &BundleName, siblings: &BTreeSet<BundleName>) -> Option<Hold> {
+        let is_later =
+            |scan: &ScanId| !siblings.is_empty() && self.scans.get(me).is_some_and(|mine| scan > mine);
+        let later =
+            self.scans.iter().chain(&self.upcoming).filter(|(bundle, scan)| *bundle != me && is_later(scan));
+        let siblings: Vec<_> = siblings.iter().chain(later.map(|(bundle, _)| bundle)).collect();
         let stalled = |bundle: &&BundleName| {
-            self.upcoming.contains(*bundle) || self.progress(bundle) == Progress::Stalled
+            self.upcoming.contains_key(*bundle) || self.progress(bundle) == Progress::Stalled
         };
-        match siblings.iter().find(stalled) {
+        match siblings.iter().copied().find(stalled) {
             Some(bundle) => Some(Hold::Until(bundle.clone())),
             None if !self.is_complete() => Some(Hold::Brief),
             None => siblings.iter().any(|bundle| self.is_resolving(bundle.as_str())).then_some(Hold::Brief),
@@ -143,7 +152,7 @@ impl Board {
     fn status(&self, bundle: &BundleName, standing: &Standing) -> BundleStatus {
         let mut status = standing.status.clone();
         status.orphaned = self.roster.get(bundle).is_some_and(Option::is_none);
-        if let Some(Hold::Until(sibling)) = self.hold(&standing.awaits_siblings) {
+        if let Some(Hold::Until(sibling)) = self.hold(bundle, &standing.awaits_siblings) {
             let waiting = format!(
                 "waiting to delete until bundle {sibling} is resolved, as objects may be moving to it"
             );

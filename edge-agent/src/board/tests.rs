@@ -18,6 +18,7 @@ fn standing(phase: Phase, progress: Progress) -> Standing {
         error: None,
         problems: Vec::new(),
         more_problems: 0,
+        gated: false,
     };
     Standing {
         status,
@@ -56,7 +57,7 @@ fn a_dependency_counts_only_at_its_wanted_release() {
     let mut board = board([("db", ready())]);
     assert_eq!(blocked(&board), None);
 
-    board.upcoming.insert(name("db"));
+    board.upcoming.insert(name("db"), Default::default());
     assert_eq!(blocked(&board).unwrap(), "waiting for bundle db to be Ready");
 
     board.upcoming.clear();
@@ -89,7 +90,7 @@ fn deleting_waits_for_siblings_and_for_no_other_bundle() {
         ("failed", standing(Phase::Fallback, Progress::Stalled)),
         ("fetching", standing(Phase::Progressing, Progress::Resolving)),
     ]);
-    let hold = |sibling| board.hold(&[name(sibling)].into());
+    let hold = |sibling| board.hold(&name("me"), &[name(sibling)].into());
     assert_eq!((hold("done"), hold("gone")), (None, None));
     assert_eq!(hold("fetching"), Some(Hold::Brief));
     assert_eq!(hold("failed"), Some(Hold::Until(name("failed"))));
@@ -100,7 +101,7 @@ fn nothing_is_reported_or_deleted_until_every_worker_has_spoken() {
     let mut board = board([("a", ready())]);
     board.roster.insert(name("b"), None);
     assert!(board.news().is_none());
-    assert_eq!(board.hold(&BTreeSet::new()), Some(Hold::Brief));
+    assert_eq!(board.hold(&name("me"), &BTreeSet::new()), Some(Hold::Brief));
     board.post(&name("b"), ready());
     assert_eq!(board.news().unwrap().status.bundles["b"].state(), State::Orphaned);
 }

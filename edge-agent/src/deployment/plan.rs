@@ -41,6 +41,8 @@ pub(super) enum Gate {
     Rollout,
     Window,
     Dependencies,
+    /// Its turn in the hub's rollout.
+    Turn,
 }
 
 pub(super) fn next(record: &Record, situation: Situation) -> Next {
@@ -69,6 +71,7 @@ pub(super) fn next(record: &Record, situation: Situation) -> Next {
     let rolling = record.rollout.as_ref().is_some_and(|rollout| rollout.failure.is_none());
     match situation {
         Situation { fetched: false, .. } => Next::FetchChart,
+        _ if order.held => Next::Wait(Gate::Turn),
         _ if rolling && !order.rollback => Next::Wait(Gate::Rollout),
         Situation { window_closed: true, .. } => Next::Wait(Gate::Window),
         Situation { dependencies_unmet: true, .. } => Next::Wait(Gate::Dependencies),

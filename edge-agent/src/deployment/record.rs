@@ -285,12 +285,15 @@ impl Record {
     /// Makes a newly stored revision the current one.
     pub(super) fn begin(
         &mut self,
-        header: Header,
+        mut header: Header,
         sequence: u64,
         upgrade: bool,
         inherited: BTreeSet<ObjectId>,
     ) {
         let kind = if upgrade { RolloutKind::Upgrade } else { RolloutKind::Install };
+        let earlier = self.current().into_iter().flat_map(|current| &current.inherited);
+        header.inherited =
+            earlier.chain(&inherited).filter(|id| header.objects.contains(id)).cloned().collect();
         self.rollout = Some(Rollout { inherited, ..Rollout::new(kind, self.current) });
         (self.last_number, self.sequence) = (header.number, sequence);
         self.attempt.failure = None;
@@ -360,6 +363,9 @@ impl Record {
         if let Some(old) = self.current().cloned() {
             self.leftovers.extend(old.objects);
             self.spared.extend(old.kept);
+            if self.order().is_some_and(|order| order.rollback) {
+                self.spared.extend(old.inherited);
+            }
         }
         self.current = number;
         let listed = self.current().map(|new| new.objects.clone()).unwrap_or_default();

@@ -130,7 +130,9 @@ impl Worker {
                 tracing::warn!(bundle = %self.bundle, "{}", atoll_protocol::causes(&error));
             }
         }
-        let deleted = namespace::delete(writer).await;
+        let deleted =
+            namespace::delete(writer, self.record.history.iter().flat_map(|header| &header.kept).collect())
+                .await;
         deleted
             .map_err(|error| Unfinished::refused(Stage::Prune, "delete the release's namespace", &error))?;
         self.site.store.forget(&self.bundle).await.map_err(|error| {

@@ -223,7 +223,7 @@ impl Worker {
     }
 
     pub(super) fn hold(&self) -> Option<Hold> {
-        self.site.board.borrow().hold(&self.record.siblings)
+        self.site.board.borrow().hold(&self.bundle, &self.record.siblings)
     }
 
     pub(super) async fn prune(&mut self, writer: &Writer) -> Result<(), Unfinished> {

@@ -78,6 +78,8 @@ impl Worker {
             wanted,
             running,
             waiting: self.waiting().filter(|_| error.is_none()),
+            gated: error.is_none()
+                && matches!(self.resolver.gate, Some(Gate::Window | Gate::Dependencies | Gate::Turn)),
             error,
             problems: self
                 .monitor
@@ -96,6 +98,7 @@ impl Worker {
                 && self.closed_until().is_some());
         match (self.resolver.gate, self.record.current) {
             _ if awaits_window => Some("waiting for a window of the cluster's Schedule to open".to_owned()),
+            (Some(Gate::Turn), _) => Some("waiting for its turn in the rollout".to_owned()),
             (Some(Gate::Rollout), Some(number)) => {
                 Some(format!("waiting for revision {number} to finish rolling out"))
             }

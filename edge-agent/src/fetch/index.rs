@@ -102,7 +102,8 @@ impl Read for Body {
 fn parse(index: impl Read, name: &str) -> Result<Vec<Entry>, FetchError> {
     // The size of the input bounds these. The bounds on depth and on aliases stay.
     let mut budget = Budget::default();
-    (budget.max_events, budget.max_nodes) = (usize::MAX, usize::MAX);
+    (budget.max_events, budget.max_nodes, budget.max_total_comment_bytes) =
+        (usize::MAX, usize::MAX, usize::MAX);
     (budget.max_total_scalar_bytes, budget.max_reader_input_bytes) = (2 * limits::INDEX_BYTES, None);
     let mut options = metadata::yaml_options();
     options.budget = Some(budget);

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use atoll_protocol::{Assignment, Generation, Signed, Standing, causes, subject};
+use atoll_protocol::{Assignment, Generation, Signed, SignedError, Standing, causes, subject};
 use bytes::Bytes;
 use futures::StreamExt;
 use tokio::sync::watch;
 
 use super::connection::{Connection, Unanswered, retry_delay};
 use super::{Held, Offer};
+use crate::health::{Health, Ignored};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -18,13 +19,14 @@ pub(super) async fn follow(
     held: &Held<'_>,
     standing: watch::Receiver<Option<Standing>>,
     offer: watch::Sender<Offer>,
+    health: &Health,
 ) {
     // Subscribing comes before asking, so that no assignment falls between the two.
     let mut live = match connection.client().await.subscribe(subject::live(&held.join.cluster)).await {
         Ok(live) => live,
         Err(error) => return tracing::error!(%error, "cannot subscribe to assignments"),
     };
-    let inbox = Inbox { held, offer };
+    let inbox = Inbox { held, offer, health };
     let listen = async {
         while let Some(message) = live.next().await {
             inbox.consider(&message.payload);
@@ -67,6 +69,7 @@ async fn catch_up(
 
 struct Inbox<'a> {
     held: &'a Held<'a>,
+    health: &'a Health,
     offer: watch::Sender<Offer>,
 }
 
@@ -77,8 +80,13 @@ impl Inbox<'_> {
             .and_then(|signed| Ok((signed.open(&join.hub_key, &join.cluster)?, signed)));
         match opened {
             Ok(offer) if offer.0.generation > self.newest() => drop(self.offer.send_replace(Some(offer))),
+            Ok(offer) if offer.0.generation < self.newest() => self.health.count(Ignored::Replayed),
             Ok(_) => {}
-            Err(error) => tracing::warn!("ignoring an assignment: {}", causes(&error)),
+            Err(error) => {
+                tracing::warn!("ignoring an assignment: {}", causes(&error));
+                let is_genuine = matches!(error, SignedError::WrongCluster { .. });
+                self.health.count(if is_genuine { Ignored::Misaddressed } else { Ignored::Tampered });
+            }
         }
     }
 
@@ -111,13 +119,14 @@ mod tests {
         let join = JoinFile {
             cluster: "oslo".parse().unwrap(),
             servers: vec![],
+            tls: None,
             jwt: String::new(),
             key: SigningKey::generate(),
             hub_key: hub.public().clone(),
             record: signed("oslo", 5, &hub),
         };
         let held = Held { join: &join, record: watch::channel(join.record.clone()).1 };
-        let inbox = Inbox { held: &held, offer: watch::channel(None).0 };
+        let inbox = Inbox { held: &held, health: &Health::default(), offer: watch::channel(None).0 };
         let offered_after = |message: &[u8]| {
             inbox.consider(message);
             inbox.offer.borrow().as_ref().map(|(assignment, _)| assignment.generation.0)

@@ -1,12 +1,22 @@
 //! The connection to the broker, and requests on it that always end.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectError, ConnectOptions, Event, RequestErrorKind, StatusCode};
-use atoll_protocol::{JoinFile, causes, redact_url, subject};
+use atoll_protocol::{JoinFile, Tls, Token, causes, redact_url, subject};
 use bytes::Bytes;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
 use tokio::sync::watch;
+
+use crate::health::Health;
+
+/// A broker that misses two is given up for the next. On a slow link an answer queues behind chunks.
+const PING_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Enough for a TLS handshake with a broker that a whole fleet is reconnecting to.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -23,6 +33,39 @@ pub(super) enum Unanswered {
     Absent,
 }
 
+/// Where to connect, and as whom.
+pub(super) struct Login {
+    name: String,
+    servers: Vec<String>,
+    tls: Option<Tls>,
+    credentials: String,
+    inbox_prefix: String,
+}
+
+impl Login {
+    pub(super) fn of_cluster(JoinFile { cluster, servers, tls, jwt, key, .. }: &JoinFile) -> Self {
+        let (name, inbox_prefix) = (format!("atoll agent {cluster}"), subject::inbox_prefix(cluster));
+        Self {
+            name,
+            servers: servers.clone(),
+            tls: tls.clone(),
+            credentials: key.credentials(jwt),
+            inbox_prefix,
+        }
+    }
+
+    pub(super) fn of_token(Token { servers, tls, jwt, key, .. }: &Token) -> Self {
+        let (name, inbox_prefix) = ("atoll enrolment".to_owned(), subject::enrol_inbox_prefix(key.public()));
+        Self {
+            name,
+            servers: servers.clone(),
+            tls: tls.clone(),
+            credentials: key.credentials(jwt),
+            inbox_prefix,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Connection {
     client: Arc<OnceLock<Client>>,
@@ -31,10 +74,10 @@ pub(super) struct Connection {
 
 impl Connection {
     /// The connection, and the future that first makes it. After that it mends itself.
-    pub(super) fn open(join: &JoinFile) -> (Self, impl Future<Output = ()> + use<>) {
+    pub(super) fn open(login: Login, health: Arc<Health>) -> (Self, impl Future<Output = ()> + use<>) {
         let (state, up) = watch::channel(false);
         let client = Arc::new(OnceLock::new());
-        (Self { client: client.clone(), up }, dial(join.clone(), client, state))
+        (Self { client: client.clone(), up }, dial(login, client, state, health))
     }
 
     /// Whether it is up. It is marked as changed at each reconnection, however short the gap.
@@ -78,11 +121,11 @@ impl Connection {
     }
 }
 
-async fn dial(join: JoinFile, slot: Arc<OnceLock<Client>>, state: watch::Sender<bool>) {
-    let servers = join.servers.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(", ");
+async fn dial(login: Login, slot: Arc<OnceLock<Client>>, state: watch::Sender<bool>, health: Arc<Health>) {
+    let servers = login.servers.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(", ");
     let mut logged = String::new();
     for attempt in 1.. {
-        match connect(&join, state.clone()).await {
+        match connect(&login, state.clone(), health.clone()).await {
             Ok(client) => {
                 slot.get_or_init(|| client);
                 state.send_replace(true);
@@ -98,13 +141,35 @@ async fn dial(join: JoinFile, slot: Arc<OnceLock<Client>>, state: watch::Sender<
     }
 }
 
-async fn connect(join: &JoinFile, state: watch::Sender<bool>) -> Result<Client, ConnectError> {
-    let (jwt, seed) = (&join.jwt, join.key.seed());
-    let credentials = format!("---JWT---\n{jwt}\n---END---\n---SEED---\n{seed}\n---END---\n");
+/// Trusts these authorities and no others.
+fn pinned(authorities: &str) -> ClientConfig {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(authorities.as_bytes()).flatten());
+    let provider = CryptoProvider::get_default().expect("the program installs one as it starts").clone();
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    builder.expect("the provider speaks TLS").with_root_certificates(roots).with_no_client_auth()
+}
+
+async fn connect(
+    login: &Login,
+    state: watch::Sender<bool>,
+    health: Arc<Health>,
+) -> Result<Client, ConnectError> {
     let (complaint, _) = watch::channel(String::new());
-    ConnectOptions::with_credentials(&credentials)?
-        .name(format!("atoll agent {}", join.cluster))
-        .custom_inbox_prefix(subject::inbox_prefix(&join.cluster))
+    let mut options = ConnectOptions::with_credentials(&login.credentials)?.require_tls(login.tls.is_some());
+    let Tls { ca, server_name } = login.tls.clone().unwrap_or_default();
+    if let Some(authorities) = ca {
+        options = options.tls_client_config(pinned(&authorities));
+    }
+    if let Some(name) = server_name {
+        options = options.tls_server_name(name);
+    }
+    options
+        .name(&login.name)
+        .custom_inbox_prefix(&login.inbox_prefix)
+        // Brokers know each other by addresses that a site may not reach.
+        .ignore_discovered_servers()
+        .ping_interval(PING_INTERVAL)
         .connection_timeout(CONNECT_TIMEOUT)
         .request_timeout(None)
         .subscription_capacity(SUBSCRIPTION_CAPACITY)
@@ -116,10 +181,12 @@ async fn connect(join: &JoinFile, state: watch::Sender<bool>) -> Result<Client, 
             match event {
                 Event::Connected => {
                     tracing::info!("connected to the broker");
+                    health.connected.store(true, Relaxed);
                     state.send_replace(true);
                 }
                 Event::Disconnected => {
                     tracing::warn!("lost the broker; workloads are maintained meanwhile");
+                    health.connected.store(false, Relaxed);
                     state.send_replace(false);
                 }
                 event if is_new => tracing::warn!("broker: {event}"),
@@ -127,7 +194,7 @@ async fn connect(join: &JoinFile, state: watch::Sender<bool>) -> Result<Client, 
             }
             std::future::ready(())
         })
-        .connect(&join.servers)
+        .connect(&login.servers)
         .await
 }
 

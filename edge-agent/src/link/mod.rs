@@ -7,6 +7,7 @@
 mod assignments;
 mod blobs;
 mod connection;
+mod enrolment;
 mod heartbeat;
 mod reports;
 
@@ -19,7 +20,9 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::blobs::Downloads;
-use self::connection::Connection;
+use self::connection::{Connection, Login};
+pub(crate) use self::enrolment::enrol;
+use crate::health::Health;
 
 /// What the agent has to tell its hub.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,8 +63,9 @@ impl Link {
         join: JoinFile,
         held: watch::Receiver<Signed<Assignment>>,
         news: watch::Receiver<Option<News>>,
+        health: Arc<Health>,
     ) -> (Self, watch::Receiver<Offer>) {
-        let (connection, dial) = Connection::open(&join);
+        let (connection, dial) = Connection::open(Login::of_cluster(&join), health.clone());
         let (offer, offers) = watch::channel(None);
         let line = connection.clone();
         let task = tokio::spawn(async move {
@@ -69,7 +73,7 @@ impl Link {
             let held = Held { join: &join, record: held };
             tokio::join!(
                 dial,
-                assignments::follow(&line, &held, standing.clone(), offer),
+                assignments::follow(&line, &held, standing.clone(), offer, &health),
                 heartbeat::beat(&line, &held, &news, hear),
                 reports::report(&line, &join, news.clone(), standing),
             );

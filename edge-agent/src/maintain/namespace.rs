@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Writer;
 use crate::cluster::{ApiError, Fault, namespace_id};
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectId};
 use crate::ownership::{HOUSEKEEPER, OWNER};
 
 /// Creates the namespace unless the bundle says not to, and adds the bundle's labels and annotations.
@@ -49,10 +49,12 @@ pub(super) fn is_needed(writer: &Writer, name: &str) -> bool {
         || writer.site.board.borrow().is_inhabited(&writer.claimant.bundle, name)
 }
 
-/// Deletes the namespace of a release that is being removed, if the bundle asks for that.
-pub(crate) async fn delete(writer: &Writer) -> Result<(), ApiError> {
+/// Deletes the namespace of a release that is being removed, if the bundle asks for that and keeps nothing there.
+pub(crate) async fn delete(writer: &Writer, kept: Vec<&ObjectId>) -> Result<(), ApiError> {
     let name = &writer.claimant.release.namespace;
-    if !writer.policy.delete_namespace || writer.policy.keep_resources || is_needed(writer, name) {
+    let keeps_some =
+        writer.policy.keep_resources || kept.iter().any(|id| id.namespace.as_ref() == Some(name));
+    if !writer.policy.delete_namespace || keeps_some || is_needed(writer, name) {
         return Ok(());
     }
     for (id, seen) in writer.site.cluster.survey([&namespace_id(name)]).await? {

@@ -49,8 +49,14 @@ async fn dispose(
     seen: &Sighting,
 ) -> Result<(), ApiError> {
     let (Claim::Ours, Some(found)) = (writer.claim(id, seen), &seen.found) else { return Ok(()) };
-    let holds_ours =
-        || leftovers.running.into_iter().flatten().any(|object| object.namespace.as_ref() == Some(&id.name));
+    let holds_ours = || {
+        leftovers
+            .running
+            .into_iter()
+            .flatten()
+            .chain(leftovers.spared)
+            .any(|object| object.namespace.as_ref() == Some(&id.name))
+    };
     let is_needed = leftovers.spared.contains(id)
         || writer.site.board.borrow().is_wanted(&writer.claimant.bundle, id)
         || (is_namespace(id) && (holds_ours() || namespace::is_needed(writer, &id.name)));

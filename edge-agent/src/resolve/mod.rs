@@ -221,6 +221,7 @@ fn header(request: &Request, release: Release, objects: &[Object]) -> Header {
         user: request.values.user.clone(),
         objects: objects.iter().map(Object::id).collect(),
         kept: kept.map(Object::id).collect(),
+        inherited: BTreeSet::new(),
         was_ready: false,
     }
 }

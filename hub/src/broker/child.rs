@@ -48,7 +48,11 @@ impl Supervisor {
         check_version().await?;
         check_address(listen).await?;
         let lock = folder.share_lock().map_err(BrokerError::Spawn)?;
-        let launcher = Launcher { config: folder.server_config(), pid_file: folder.server_pid(), lock };
+        let launcher = Launcher {
+            config: folder.path("nats-server.conf"),
+            pid_file: folder.path("nats-server.pid"),
+            lock,
+        };
         let server = launcher.launch().await?;
         let stop = CancellationToken::new();
         let task = AbortOnDropHandle::new(tokio::spawn(supervise(launcher, server, stop.clone())));
@@ -168,12 +172,8 @@ fn too_old(output: &str) -> Option<&str> {
 }
 
 async fn check_address(listen: &str) -> Result<(), BrokerError> {
-    match TcpListener::bind(listen).await.and_then(|listener| listener.local_addr()) {
-        Ok(address) if address.ip().is_loopback() => Ok(()),
-        Ok(_) => {
-            tracing::warn!("the broker listens on {listen} without TLS: its traffic can be read on the way");
-            Ok(())
-        }
+    match TcpListener::bind(listen).await {
+        Ok(_) => Ok(()),
         Err(error) if error.kind() == ErrorKind::AddrInUse => {
             Err(BrokerError::AddressInUse(listen.to_owned()))
         }

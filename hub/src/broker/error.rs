@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use atoll_broker_config::{KeysError, NotAUserKey};
+use atoll_broker_config::KeysError;
 
 /// Why the hub's folder or its broker cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -49,8 +49,21 @@ pub enum BrokerError {
         "the broker at {urls} refuses this hub's keys; start it with the configuration from `atoll init`"
     )]
     Refused { urls: String },
+
+    #[error(
+        "give one address or three to listen on, and as many for --route and --websocket if you give any"
+    )]
+    BadCount,
+    #[error("three brokers need three addresses at which they reach each other; give them with --route")]
+    BadRoutes,
     #[error(transparent)]
-    NotAUserKey(#[from] NotAUserKey),
-    #[error("cannot revoke an agent's key at the broker: {0}")]
+    Certificate(#[from] atoll_broker_config::CertificateError),
+    #[error("cannot use the backup: {0}")]
+    Backup(&'static str),
+    #[error("{0} is the folder of another hub than the one that answered; check --dir and --server")]
+    OtherHub(PathBuf),
+    #[error("{0} holds a hub already; restore into a new folder")]
+    NotEmpty(PathBuf),
+    #[error("cannot revoke a key at the broker: {0}")]
     Revoke(String),
 }

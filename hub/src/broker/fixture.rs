@@ -29,14 +29,14 @@ impl TestBroker {
     pub(crate) async fn start() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let dir = scratch.path().join(r#"a "hub" of $USER\n"#);
-        let location = Location::Embedded { listen: free_address() };
+        let location = Location::Embedded(super::Setup::on(&free_address()));
         let broker = Broker::start(&dir, &location).await.unwrap();
         Self { broker, location, dir, _scratch: scratch }
     }
 
     /// Kills `nats-server` with no warning, and waits until the hub is connected to the next.
     pub(crate) async fn crash(&self) {
-        let (client, pid) = (self.broker.client(), self.pid());
+        let (client, pid) = (&self.broker.client, self.pid());
         let server = client.server_info().server_id;
         kill_process(pid, Signal::KILL).unwrap();
         until(async || client.server_info().server_id != server).await;
@@ -50,7 +50,7 @@ impl TestBroker {
 
     /// Logs in as an agent does.
     pub(crate) async fn agent(&self, cluster: &ClusterName, key: &SigningKey) -> Option<User> {
-        let token = self.broker.agent_jwt(cluster, key.public()).unwrap();
+        let token = self.broker.keys.agent_jwt(cluster, key.public()).unwrap();
         let credentials = format!("---JWT---\n{token}\n---END---\n---SEED---\n{}\n---END---\n", key.seed());
         let options = ConnectOptions::with_credentials(&credentials).unwrap();
         self.connect(options.custom_inbox_prefix(subject::inbox_prefix(cluster))).await
@@ -68,7 +68,7 @@ impl TestBroker {
             let _unheard = sender.send(event);
             std::future::ready(())
         });
-        Some(User { client: options.connect(self.broker.urls()).await.ok()?, events })
+        Some(User { client: options.connect(&self.broker.urls).await.ok()?, events })
     }
 }
 

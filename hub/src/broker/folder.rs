@@ -11,8 +11,11 @@ use std::time::{Duration, Instant};
 use atoll_broker_config::Keys;
 
 use super::BrokerError;
+use super::setup::Layout;
 
-const KEYS: &str = "keys.json";
+pub(super) const KEYS: &str = "keys.json";
+pub(super) const LAYOUT: &str = "brokers.json";
+pub(super) const AUTHORITY: &str = "ca.pem";
 const ADMIN_CREDENTIALS: &str = "admin.creds";
 
 /// A hub that was killed a moment ago holds the lock until its broker has died too.
@@ -50,16 +53,12 @@ impl Folder {
         self.lock.try_clone()
     }
 
-    pub(super) fn server_config(&self) -> PathBuf {
-        self.path.join("nats-server.conf")
+    pub(super) fn path(&self, below: &str) -> PathBuf {
+        self.path.join(below)
     }
 
-    pub(super) fn server_pid(&self) -> PathBuf {
-        self.path.join("nats-server.pid")
-    }
-
-    pub(super) fn git_cache(&self) -> PathBuf {
-        self.path.join("git")
+    pub(super) fn make_folder(&self, below: &str) -> Result<PathBuf, BrokerError> {
+        private_folder(&self.path(below)).map(|()| self.path(below))
     }
 
     pub(super) fn keys(&self) -> Result<Option<Keys>, BrokerError> {
@@ -76,43 +75,50 @@ impl Folder {
         if let Some(keys) = self.keys()? {
             return Ok(keys);
         }
-        let keys = Keys::generate();
-        self.write(&self.path.join(KEYS), &keys.to_text())?;
+        let (keys, root) = Keys::generate();
+        self.write("root.nk", &format!("{root}\n"))?;
+        self.write(KEYS, &keys.to_text())?;
         Ok(keys)
     }
 
+    /// What operators need in order to connect.
     pub(super) fn write_credentials(&self, keys: &Keys) -> Result<(), BrokerError> {
-        self.write(&self.path.join(ADMIN_CREDENTIALS), &keys.admin_credentials())?;
-        self.write(&self.path.join("events.creds"), &keys.events_credentials())
+        self.write(ADMIN_CREDENTIALS, &keys.admin_credentials())?;
+        self.write("events.creds", &keys.events_credentials())?;
+        let authority = self.layout()?.tls.and_then(|tls| tls.ca);
+        authority.iter().try_for_each(|pem| self.write(AUTHORITY, pem).map(drop))
     }
 
-    pub(super) fn write_server_config(&self, keys: &Keys, listen: &str) -> Result<PathBuf, BrokerError> {
-        let has_port =
-            |(host, port): (&str, &str)| !host.is_empty() && port.parse().is_ok_and(|n: u16| n > 0);
-        if !listen.rsplit_once(':').is_some_and(has_port) {
-            return Err(BrokerError::BadAddress(listen.to_owned()));
-        }
-        let data = self.path.join("broker");
-        private_folder(&data)?;
-        let data = data.to_str().ok_or_else(|| BrokerError::PathNotText(self.path.clone()))?;
-        let path = self.server_config();
-        self.write(&path, &keys.server_config(listen, data))?;
-        Ok(path)
+    pub(super) fn layout(&self) -> Result<Layout, BrokerError> {
+        let path = self.path(LAYOUT);
+        let json = fs::read(&path).map_err(failed("read", &path))?;
+        serde_json::from_slice(&json).map_err(|error| failed("read", &path)(error.into()))
     }
 
-    /// Replaces a file, whole or not at all, with one that only its owner can read.
-    fn write(&self, path: &Path, text: &str) -> Result<(), BrokerError> {
-        if fs::read(path).is_ok_and(|present| present == text.as_bytes()) {
-            return Ok(());
+    pub(super) fn write_layout(&self, layout: &Layout) -> Result<(), BrokerError> {
+        self.write(LAYOUT, &format!("{:#}\n", serde_json::json!(layout))).map(drop)
+    }
+
+    /// Replaces a file, whole or not at all, with one that only its owner can read. Returns its path.
+    pub(super) fn write(
+        &self,
+        name: &str,
+        content: &(impl AsRef<[u8]> + ?Sized),
+    ) -> Result<PathBuf, BrokerError> {
+        let (path, content) = (self.path(name), content.as_ref());
+        if fs::read(&path).is_ok_and(|present| present == content) {
+            return Ok(path);
         }
+        let folder = self.make_folder(name.rsplit_once('/').unwrap_or_default().0)?;
         let replace = || {
-            let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
-            draft.write_all(text.as_bytes())?;
+            let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+            draft.write_all(content)?;
             draft.as_file().sync_all()?;
-            draft.persist(path)?;
-            File::open(&self.path)?.sync_all()
+            draft.persist(&path)?;
+            File::open(&folder)?.sync_all()
         };
-        replace().map_err(failed("write", path))
+        replace().map_err(failed("write", &path))?;
+        Ok(path)
     }
 }
 
@@ -120,7 +126,7 @@ fn private_folder(path: &Path) -> Result<(), BrokerError> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed("create", path))
 }
 
-fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BrokerError {
+pub(super) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> BrokerError {
     let path = path.to_owned();
     move |source| BrokerError::File { action, path, source }
 }

@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use async_nats::Event;
+use atoll_protocol::SigningKey;
 use tokio::io::AsyncReadExt;
 
 use super::fixture::{TestBroker, free_address, soon};
@@ -14,7 +15,7 @@ async fn refusal(dir: &Path, location: &Location) -> String {
 }
 
 fn embedded(listen: &str) -> Location {
-    Location::Embedded { listen: listen.to_owned() }
+    Location::Embedded(Setup::on(listen))
 }
 
 #[tokio::test]
@@ -24,14 +25,14 @@ async fn a_folder_is_private_has_one_hub_and_keeps_its_keys() {
     assert_eq!(["", "broker", "keys.json", "admin.creds"].map(mode), [0o700, 0o700, 0o600, 0o600]);
     assert!(refusal(&test.dir, &embedded(&free_address())).await.starts_with("another hub is running in"));
 
-    let key = test.broker.signing_key().public().clone();
+    let key = test.broker.keys.signing_key().public().clone();
     let admin = fs::read(test.dir.join("admin.creds")).unwrap();
     drop(test.broker);
     // As a crash during the first start leaves it.
     fs::remove_file(test.dir.join("admin.creds")).unwrap();
     fs::write(test.dir.join("nats-server.conf"), "listen: {").unwrap();
     let broker = Broker::start(&test.dir, &test.location).await.unwrap();
-    assert_eq!(*broker.signing_key().public(), key);
+    assert_eq!(*broker.keys.signing_key().public(), key);
     assert_eq!(fs::read(test.dir.join("admin.creds")).unwrap(), admin);
 
     broker.stop().await;
@@ -62,9 +63,9 @@ async fn a_broker_that_cannot_start_says_why() {
 async fn an_existing_broker_must_have_been_set_up_from_the_same_folder() {
     let (ours, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let address = free_address();
-    let existing = Location::Existing { servers: vec![format!("nats://me:secret@{address}")] };
+    let existing = Location::Existing(vec![format!("nats://me:secret@{address}")]);
     assert!(refusal(ours.path(), &existing).await.contains("run `atoll init`"));
-    let config = init(ours.path(), &address).unwrap();
+    let config = init(ours.path(), &Setup::on(&address)).unwrap().remove(0);
     let unreachable = refusal(ours.path(), &existing).await;
     assert!(
         unreachable.starts_with(&format!("cannot reach the broker at nats://{address}: ")),
@@ -73,9 +74,9 @@ async fn an_existing_broker_must_have_been_set_up_from_the_same_folder() {
 
     let _server =
         Tethered::spawn(Tethered::command("nats-server").arg("-c").arg(config).stderr(Stdio::null()));
-    let existing = Location::Existing { servers: vec![address.clone()] };
+    let existing = Location::Existing(vec![address.clone()]);
     fixture::until(async || Broker::start(ours.path(), &existing).await.is_ok()).await;
-    init(other.path(), &address).unwrap();
+    init(other.path(), &Setup::on(&address)).unwrap().remove(0);
     assert!(refusal(other.path(), &existing).await.contains("refuses this hub's keys"));
 }
 
@@ -86,10 +87,10 @@ async fn a_revoked_key_is_cut_off_alone_and_for_good() {
     let [first, second, present] = [(); 3].map(|()| SigningKey::generate());
     let mut agent = test.agent(&oslo, &first).await.unwrap();
 
-    test.broker.revoke(&[first.public().clone()]).await.unwrap();
+    test.broker.revoke(Account::Agents, &[first.public().clone()].into()).await.unwrap();
     while !matches!(soon(agent.events.recv()).await.unwrap(), Event::Disconnected) {}
     for _repeated in 0..2 {
-        test.broker.revoke(&[second.public().clone()]).await.unwrap();
+        test.broker.revoke(Account::Agents, &[second.public().clone()].into()).await.unwrap();
     }
     test.crash().await;
     assert!(test.agent(&oslo, &first).await.is_none());

@@ -48,18 +48,13 @@ struct Task {
 }
 
 impl Followers {
-    pub(super) fn new(git: Git) -> Self {
-        Self {
-            git,
-            running: BTreeMap::new(),
-            started: 0,
-            finds: mpsc::channel(QUEUE),
-            hooks: watch::Sender::default(),
-        }
+    pub(super) fn new(git: Git, hooks: watch::Sender<Vec<Hook>>) -> Self {
+        Self { git, running: BTreeMap::new(), started: 0, finds: mpsc::channel(QUEUE), hooks }
     }
 
-    pub(super) fn hooks(&self) -> watch::Receiver<Vec<Hook>> {
-        self.hooks.subscribe()
+    /// For a fleet that is read anew, and may not have what they have found.
+    pub(super) fn stop_all(&mut self) {
+        self.running.clear();
     }
 
     /// Starts and stops tasks until they are those that the fleet calls for.

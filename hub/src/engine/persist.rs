@@ -9,13 +9,14 @@ use std::fmt::Display;
 
 use atoll_protocol::event::Event;
 use atoll_protocol::subject::SubjectLabels;
-use atoll_protocol::{ClusterName, Signed, SigningKey, causes};
+use atoll_protocol::{ClusterName, DecodeError, Signed, SigningKey, causes};
 use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::broker::Backup;
 use crate::fleet::{Fleet, Outbox, Settings, Table, Tables};
 use crate::store::{Key, Records, Store, StoreError};
 
@@ -25,6 +26,8 @@ const ROLLOUT: &str = "rollout";
 const HOLDS: &str = "holds";
 const CLUSTER: &str = "cluster";
 const DEPARTED: &str = "departed";
+const TOKEN: &str = "token";
+const USER: &str = "user";
 const WRITES_AT_ONCE: usize = 64;
 
 /// A record as it is stored.
@@ -50,6 +53,8 @@ pub(super) async fn load(store: &Store, records: &Records, settings: Settings) -
         holds: table(records, HOLDS)?,
         clusters: table(records, CLUSTER)?,
         departed: table(records, DEPARTED)?,
+        tokens: table(records, TOKEN)?,
+        users: table(records, USER)?,
     };
     let mut fleet = Fleet::new(settings, tables, Timestamp::now());
     for blob in store.blobs() {
@@ -62,9 +67,18 @@ pub(super) async fn load(store: &Store, records: &Records, settings: Settings) -
     Ok(fleet)
 }
 
+pub(super) fn restore(backup: Backup, settings: Settings) -> Result<Fleet, DecodeError> {
+    let (records, files) = backup.into_blobs();
+    let mut fleet = Fleet::new(settings, records.unpack()?, Timestamp::now());
+    files.into_iter().for_each(|blob| _ = fleet.blobs.add(blob, fleet.now));
+    Ok(fleet)
+}
+
 /// Has the next [`flush`] look at everything. The store skips what it holds already.
 pub(super) fn touch_all(fleet: &mut Fleet) {
-    let Tables { resources, sources, rollouts, holds, clusters, departed } = &mut fleet.tables;
+    let Tables { resources, sources, rollouts, holds, clusters, departed, tokens, users } = &mut fleet.tables;
+    tokens.touch_all();
+    users.touch_all();
     fleet.blobs.whole.touch_all();
     resources.touch_all();
     sources.touch_all();
@@ -87,12 +101,11 @@ pub(super) async fn clear_strays<'a>(
     let known = keys(RESOURCE, &tables.resources)
         .chain(keys(SOURCE, &tables.sources))
         .chain(keys(ROLLOUT, &tables.rollouts));
-    let known: BTreeSet<_> = known.chain(keys(CLUSTER, &tables.clusters)).collect();
-    for key in store
-        .keys()
-        .iter()
-        .filter(|key| [RESOURCE, SOURCE, ROLLOUT, CLUSTER].contains(&&*key.kind) && !known.contains(key))
-    {
+    let known: BTreeSet<_> =
+        known.chain(keys(CLUSTER, &tables.clusters)).chain(keys(TOKEN, &tables.tokens)).collect();
+    for key in store.keys().iter().filter(|key| {
+        [RESOURCE, SOURCE, ROLLOUT, CLUSTER, TOKEN].contains(&&*key.kind) && !known.contains(key)
+    }) {
         store.delete(key).await?;
     }
     for cluster in
@@ -125,6 +138,8 @@ pub(super) async fn flush(
     let sources = write(store, SOURCE, &mut tables.sources).await?;
     let rollouts = write(store, ROLLOUT, &mut tables.rollouts).await?;
     let holds = write(store, HOLDS, &mut tables.holds).await?;
+    write(store, TOKEN, &mut tables.tokens).await?;
+    write(store, USER, &mut tables.users).await?;
     write(store, DEPARTED, &mut tables.departed).await?;
     let clusters = write(store, CLUSTER, &mut tables.clusters).await?;
 

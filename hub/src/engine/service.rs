@@ -10,7 +10,13 @@ use futures::StreamExt;
 use futures::stream::SelectAll;
 use serde::de::DeserializeOwned;
 
+use futures::future::OptionFuture;
+
 use crate::fleet::invalid;
+use crate::store::StoreError;
+
+/// What comes before a token's key in the subject on which it enrols.
+pub(super) const ENROL: &str = "atoll.enrol.";
 
 const REPLY_TIME: Duration = Duration::from_secs(5);
 const HEADER_CHARS: usize = 1024;
@@ -18,7 +24,7 @@ const HEADER_CHARS: usize = 1024;
 pub(super) struct Service {
     endpoints: SelectAll<Endpoint>,
     largest_reply: usize,
-    _service: service::Service,
+    service: Option<service::Service>,
 }
 
 /// A request that waits for its reply.
@@ -31,15 +37,22 @@ pub(super) struct Call {
 pub(super) type Reply = Result<Vec<u8>, api::Error>;
 
 impl Service {
-    pub(super) async fn start(client: &Client) -> Result<Self, async_nats::Error> {
-        let builder = client.service_builder().description("Operates an Atoll hub. Bodies are JSON.");
+    /// Each term has a queue group of its own, or a leader that is frozen would swallow half the requests.
+    pub(super) async fn start(client: &Client, term: u64) -> Result<Self, StoreError> {
+        Self::subscribe(client, term).await.map_err(|error| StoreError::failed("offering the API", &*error))
+    }
+
+    async fn subscribe(client: &Client, term: u64) -> Result<Self, async_nats::Error> {
+        let builder =
+            client.service_builder().description("Operates an Atoll hub. Bodies are JSON.").queue_group(term);
         let service = builder.start(api::SERVICE, env!("CARGO_PKG_VERSION")).await?;
         let mut endpoints = SelectAll::new();
         for subject in api::SUBJECTS {
             let name = subject.trim_start_matches("atoll.api.").replace('.', "-");
             endpoints.push(service.endpoint_builder().name(name).add(subject).await?);
         }
-        Ok(Self { endpoints, largest_reply: client.max_payload(), _service: service })
+        endpoints.push(service.endpoint_builder().name("enrol").add(format!("{ENROL}*")).await?);
+        Ok(Self { endpoints, largest_reply: client.max_payload(), service: Some(service) })
     }
 
     /// Cancel-safe.
@@ -48,6 +61,13 @@ impl Service {
             Some(request) => Call { request, largest_reply: self.largest_reply },
             None => std::future::pending().await,
         }
+    }
+}
+
+impl Drop for Service {
+    /// The library would go on answering `nats micro` for it.
+    fn drop(&mut self) {
+        tokio::spawn(OptionFuture::from(self.service.take().map(service::Service::stop)));
     }
 }
 

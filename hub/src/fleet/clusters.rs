@@ -1,8 +1,8 @@
 //! Adding, labelling and removing clusters.
 
-use atoll_protocol::{Assignment, Cluster, ClusterName, Selector, api};
+use atoll_protocol::{Assignment, Cluster, ClusterName, Order, PublicKey, Selector, api};
 
-use super::records::ClusterRecord;
+use super::records::{ClusterRecord, Presence, Scoped};
 use super::{Fleet, conflict, done, invalid};
 
 impl Fleet {
@@ -10,14 +10,14 @@ impl Fleet {
     pub(crate) fn add_cluster(&mut self, request: api::AddCluster) -> Result<Assignment, api::Error> {
         let api::AddCluster { name, workspace, labels, key } = request;
         labels.iter().try_for_each(|(key, value)| Selector::validate_label(key, value)).map_err(invalid)?;
-        if self.tables.departed.values().any(|revoked| revoked.contains(&key)) {
-            return Err(conflict("that key has been revoked; make a new one"));
-        }
+        self.check_key(&name, &key)?;
         let known = self.tables.clusters.get(&name);
         match known.and_then(ClusterRecord::assignment) {
-            Some(assignment) if assignment.key == key => return Ok(assignment),
+            Some(assignment) if assignment.key == key => {
+                return Ok(first_assignment(assignment.cluster, key));
+            }
             Some(_) => {
-                let remedy = format!("to give it a new join file, first run `atoll cluster remove {name}`");
+                let remedy = format!("to give it a new join file, run `atoll cluster rotate {name}`");
                 return Err(conflict(format!("cluster {name} exists; {remedy}")));
             }
             None => {}
@@ -30,10 +30,72 @@ impl Fleet {
         let record = self.tables.clusters.edit_or(&name, || ClusterRecord::new(cluster.clone()));
         record.key = Some(key.clone());
         self.describe_cluster(cluster.clone());
-        // The join file lists nothing, so one that is used months later installs nothing stale.
-        let generation = Default::default();
-        let (entries, upcoming, windows) = Default::default();
-        Ok(Assignment { cluster, key, generation, entries, upcoming, windows })
+        Ok(first_assignment(cluster, key))
+    }
+
+    pub(crate) fn rotate_key(
+        &mut self,
+        name: &ClusterName,
+        key: PublicKey,
+    ) -> Result<Assignment, api::Error> {
+        self.check_key(name, &key)?;
+        let record = self.cluster(name)?.clone();
+        if record.key.as_ref() != Some(&key) {
+            self.retire_key(name, record.key);
+            self.reassign(name).into_iter().for_each(|record| record.key = Some(key.clone()));
+        }
+        Ok(first_assignment(record.cluster, key))
+    }
+
+    pub(crate) fn revoke_cluster(&mut self, name: &ClusterName) -> Result<api::Done, api::Error> {
+        let key = self.cluster(name)?.key.clone();
+        let changed = key.is_some();
+        self.retire_key(name, key);
+        self.tables.clusters.edit(name).into_iter().for_each(|record| record.key = None);
+        self.cut_off(name);
+        Ok(done(
+            changed,
+            format!(
+                "Cluster {name} is cut off, and its workloads keep running. `atoll cluster rotate` gives it a new key."
+            ),
+        ))
+    }
+
+    /// Orders all that a cluster runs to be removed, with no approval: this is the operator's own word.
+    pub(crate) fn drain_cluster(&mut self, name: &ClusterName) -> Result<api::Done, api::Error> {
+        let record = self.cluster(name)?;
+        if record.presence == Presence::NeverReported {
+            return self.remove_cluster(name);
+        }
+        let changed = !record.leaving;
+        let ordered = record.slots.iter().map(|(bundle, slot)| Scoped::new(&slot.entry.workspace, bundle));
+        let reported = self.reports.get(name).into_iter().flat_map(|(report, _)| &report.status.bundles);
+        let bundles: Vec<_> =
+            ordered.chain(reported.map(|(bundle, it)| Scoped::new(&it.workspace, bundle))).collect();
+        for bundle in bundles.iter().filter(|_| changed) {
+            self.order(bundle, name, Order::Remove, self.turn.id);
+        }
+        self.reassign(name).into_iter().for_each(|record| record.leaving = true);
+        self.forget_placements(name);
+        Ok(done(changed, format!("Uninstalling the bundles of {name}. It is forgotten when they are gone.")))
+    }
+
+    fn check_key(&self, name: &ClusterName, key: &PublicKey) -> Result<(), api::Error> {
+        let is_revoked = self.tables.departed.values().any(|revoked| revoked.contains(key));
+        let is_shared = self
+            .tables
+            .clusters
+            .iter()
+            .any(|(other, record)| other != name && record.key.as_ref() == Some(key));
+        if is_revoked || is_shared {
+            Err(conflict("that key has been used before; make a new one"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn retire_key(&mut self, name: &ClusterName, key: Option<PublicKey>) {
+        self.tables.departed.edit_or(name, Default::default).extend(key);
     }
 
     pub(crate) fn label_cluster(
@@ -84,7 +146,7 @@ impl Fleet {
             return Ok(done(false, format!("Cluster {name} has been removed already.")));
         }
         let key = self.cluster(name)?.key.clone();
-        self.tables.departed.edit_or(name, Default::default).extend(key);
+        self.retire_key(name, key);
         self.tables.clusters.remove(name);
         self.reports.remove(name);
         self.heard.remove(name);
@@ -112,4 +174,10 @@ impl Fleet {
         self.placements.values_mut().for_each(|placements| drop(placements.remove(name)));
         self.replan_all();
     }
+}
+
+/// A join file's record. It lists nothing, so a file that is used months later installs nothing stale.
+fn first_assignment(cluster: Cluster, key: PublicKey) -> Assignment {
+    let (generation, entries, upcoming, windows) = Default::default();
+    Assignment { cluster, key, generation, entries, upcoming, windows }
 }

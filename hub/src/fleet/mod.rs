@@ -3,6 +3,7 @@
 //! An operation edits the records and notes which bundles it bears on. [`Fleet::settle`] then plans those
 //! bundles, and no others. What has changed is left marked in each [`Table`], for the engine to store.
 
+mod access;
 mod blobs;
 mod clusters;
 mod outbox;
@@ -23,9 +24,13 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use atoll_bundle::{ClusterGroup, DataObject};
-use atoll_protocol::{ClusterName, Digest, Generation, Report, ScanId, SourceName, Workspace, api};
+use atoll_protocol::{
+    Blob, BundleName, ClusterName, Digest, Generation, PublicKey, Report, ScanId, SourceName, Workspace, api,
+};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
+use self::access::{TokenRecord, UserRecord};
 use self::blobs::Blobs;
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::placement::{Outcome, Placed};
@@ -44,8 +49,11 @@ pub(crate) struct Settings {
 }
 
 /// All that is stored.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Tables {
+    pub(crate) tokens: Table<PublicKey, TokenRecord>,
+    pub(crate) users: Table<PublicKey, UserRecord>,
     pub(crate) resources: Table<ResourceKey, Manifest>,
     pub(crate) sources: Table<SourceKey, SourceRecord>,
     pub(crate) rollouts: Table<BundleKey, RolloutRecord>,
@@ -70,6 +78,8 @@ pub(crate) struct Fleet {
     pub(crate) placements: BTreeMap<BundleKey, BTreeMap<ClusterName, Placed>>,
     /// When each cluster last spoke, and the generation that it then held.
     heard: BTreeMap<ClusterName, (Timestamp, Generation)>,
+    /// When this state was read. It may have been an old one, so older releases are given with care.
+    started: Timestamp,
     /// Silence from before this does not count.
     listening_since: Timestamp,
     /// When time alone may move a bundle's rollout.
@@ -102,6 +112,7 @@ impl Fleet {
             data: Vec::new(),
             placements: BTreeMap::new(),
             heard: BTreeMap::new(),
+            started: now,
             listening_since: now,
             alarms: BTreeMap::new(),
             turn: Turn::default(),
@@ -131,12 +142,22 @@ impl Fleet {
         self.listening_since = self.now;
     }
 
+    /// Packs the records. Specs are left out, since they follow from those.
+    pub(crate) fn snapshot(&mut self) -> api::Snapshot {
+        let files: BTreeSet<_> = self.files().filter(|blob| self.blobs.get(*blob).is_ok()).collect();
+        let [records, files] =
+            [Blob::pack(&self.tables), Blob::pack(&files)].map(|blob| self.blobs.add(blob, self.now));
+        api::Snapshot { records, files }
+    }
+
+    fn files(&self) -> impl Iterator<Item = atoll_protocol::BlobRef> {
+        let lineages = self.tables.sources.values().flat_map(|source| source.bundles.values());
+        lineages.flat_map(|lineage| lineage.releases.values()).filter_map(|edition| edition.release.files)
+    }
+
     /// Drops the blobs that no release, assignment or report names.
     pub(crate) fn collect_blobs(&mut self) {
-        let lineages = self.tables.sources.values().flat_map(|source| source.bundles.values());
-        let files = lineages
-            .flat_map(|lineage| lineage.releases.values())
-            .filter_map(|edition| edition.release.files);
+        let files = self.files();
         let placed = self.placements.values().flat_map(BTreeMap::values).filter_map(Placed::spec);
         let slots = self.tables.clusters.values().flat_map(|record| record.slots.values());
         let assigned = slots.filter_map(|slot| slot.entry.order.deploy()).map(|deploy| deploy.spec);
@@ -159,6 +180,23 @@ impl Fleet {
     pub(crate) fn cluster(&self, name: &ClusterName) -> Result<&ClusterRecord, api::Error> {
         let unknown = || not_found(format!("there is no cluster {name}; `atoll cluster list` names them"));
         self.tables.clusters.get(name).ok_or_else(unknown)
+    }
+
+    /// Refuses a filter that names nothing, whose empty answer would read as good news.
+    pub(crate) fn check_names(
+        &self,
+        cluster: Option<&ClusterName>,
+        bundle: Option<&BundleName>,
+    ) -> Result<(), api::Error> {
+        cluster.into_iter().try_for_each(|name| self.cluster(name).map(drop))?;
+        let is_known = |name: &BundleName| {
+            self.owners.keys().any(|key| key.name == *name)
+                || self.reports.values().any(|(report, _)| report.status.bundles.contains_key(name))
+        };
+        match bundle.filter(|name| !is_known(name)) {
+            Some(name) => Err(not_found(format!("there is no bundle {name}; `atoll status` names them"))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn find_bundle(

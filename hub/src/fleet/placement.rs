@@ -61,7 +61,7 @@ impl Fleet {
         for (name, record) in self.tables.clusters.iter() {
             match self
                 .current_release(bundle, &record.cluster)
-                .filter(|_| record.cluster.workspace == bundle.workspace)
+                .filter(|_| record.cluster.workspace == bundle.workspace && !record.leaving)
             {
                 Some(release) if placements.get(name).is_some_and(|placed| placed.release == release) => {}
                 Some(release) => stale.push((record.cluster.clone(), release)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use atoll_bundle::OnFailure;
+use atoll_protocol::api::RolloutPhase;
 use atoll_protocol::event::{Data, Kind};
 use atoll_protocol::spec::RemoteChart;
 use atoll_protocol::status::{BundleStatus, Phase, Reason, Stage, State};
@@ -24,6 +25,14 @@ impl Fleet {
         self.forget_uninstalled(&planned);
         self.turn.scanned.clear();
         for cluster in std::mem::take(&mut self.turn.reassigned) {
+            if self
+                .tables
+                .clusters
+                .get(&cluster)
+                .is_some_and(|record| record.leaving && record.slots.is_empty())
+            {
+                let _gone_already = self.remove_cluster(&cluster);
+            }
             let upcoming = self.upcoming(&cluster);
             self.tables
                 .clusters
@@ -38,9 +47,11 @@ impl Fleet {
         self.place_bundle(bundle);
         let clusters: Vec<_> = self.placements[bundle].keys().cloned().collect();
         clusters.iter().for_each(|cluster| _ = self.learn_pin(bundle, cluster));
+        clusters.iter().for_each(|cluster| _ = self.take_back_place(bundle, cluster));
         if let Some((members, decision)) = self.decide(bundle) {
             for &at in &decision.give {
                 self.give(bundle, &members[at].name, None);
+                self.set_held(bundle, &members[at].name, false);
             }
             self.record_decision(bundle, decision);
         }
@@ -58,6 +69,37 @@ impl Fleet {
             .for_each(|name| _ = self.reassign(name));
     }
 
+    /// A cluster that cannot fetch a release leaves its place under `maxUnavailable` to another. It goes on
+    /// trying, and must then wait for a place again: a registry comes back for all its clusters at once.
+    fn take_back_place(&mut self, bundle: &BundleKey, cluster: &ClusterName) -> Option<()> {
+        let (record, status) = (self.tables.clusters.get(cluster)?, self.reported(bundle, cluster)?);
+        let strategy = &self.lineage(bundle)?.latest().1.release.rollout;
+        let is_limited = strategy.max_unavailable.is_some()
+            || strategy.partitions.iter().any(|it| it.max_unavailable.is_some());
+        let is_stuck = status.since >= record.slot(bundle)?.effective
+            && status.phase == Phase::Fallback
+            && cannot_fetch(status);
+        let deploy = record.deploy(bundle)?;
+        let is_due = !deploy.rollback && self.placed(bundle, cluster)?.spec() == Some(deploy.spec);
+        (is_limited && is_stuck && is_due).then(|| self.set_held(bundle, cluster, true))?
+    }
+
+    fn set_held(&mut self, bundle: &BundleKey, cluster: &ClusterName, held: bool) -> Option<()> {
+        let entry = &self.tables.clusters.get(cluster)?.slot(bundle)?.entry;
+        let deploy = entry.order.deploy().filter(|deploy| deploy.held != held)?;
+        self.order(bundle, cluster, Order::Deploy(Deploy { held, ..deploy.clone() }), entry.scan)
+    }
+
+    /// Whether the cluster runs a bundle that left the source as this one came, and so may be this one renamed.
+    fn has_forerunner(&self, bundle: &BundleKey, record: &ClusterRecord) -> bool {
+        let (Some(source), Some(lineage)) = (self.source_of(bundle), self.lineage(bundle)) else {
+            return false;
+        };
+        let born = lineage.releases.values().next().map(|edition| edition.scan);
+        let mut others = self.tables.sources[&source].bundles.iter();
+        others.any(|(name, other)| other.retired == born && record.slots.contains_key(name))
+    }
+
     /// A new release starts a new rollout, and ends any rollback.
     fn follow_latest(&mut self, bundle: &BundleKey) {
         let Some(lineage) = self.lineage(bundle) else { return };
@@ -65,6 +107,9 @@ impl Fleet {
         if self.tables.rollouts.get(bundle).is_none_or(|rollout| rollout.position.release != latest) {
             let rollout = self.tables.rollouts.edit_or(bundle, RolloutRecord::default);
             rollout.earlier.insert(rollout.position.release, rollout.phase());
+            if let Some(Rollback { to, .. }) = rollout.rollbacks.iter().find(|it| it.selector.is_none()) {
+                rollout.earlier.range_mut(to + 1..).for_each(|(_, phase)| *phase = RolloutPhase::RolledBack);
+            }
             rollout.earlier.retain(|number, _| kept.contains(number) && *number < latest);
             rollout.pins.retain(|number, _| kept.contains(number));
             rollout.rollbacks.clear();
@@ -107,31 +152,39 @@ impl Fleet {
             .reported(bundle, &record.cluster.name)
             .filter(|it| slot.is_none_or(|slot| it.since >= slot.effective));
         let holding = match (deploy, status) {
+            (Some(deploy), Some(status)) if deploy.held && status.gated => Some(Holding::Available),
             (Some(deploy), _) if deploy.spec == spec => None,
             (_, Some(status)) if is_available(status) => Some(Holding::Available),
             (Some(_), _) => Some(Holding::Unavailable),
+            (None, _) if self.has_forerunner(bundle, record) => Some(Holding::Available),
             (None, _) => Some(Holding::Nothing),
         };
-        let is_ahead =
-            self.is_ahead(bundle, record) && deploy.is_none_or(|deploy| deploy.release == placed.release);
+        let is_ahead = self.is_left_alone(bundle, record, placed);
+        let is_in_doubt = holding.is_some() && self.is_in_doubt(bundle, record, placed);
         let online = match (record.presence, holding) {
             _ if is_ahead || (record.paused && holding.is_some()) => return Condition::Paused,
+            _ if is_in_doubt => return Condition::Offline(None),
             (Presence::Online(since), None) => since,
             (Presence::Online(_), Some(holding)) => return Condition::Waiting(holding),
             (Presence::NeverReported, Some(_)) => return Condition::Offline(Some(Holding::Nothing)),
             (Presence::NeverReported | Presence::Offline(_), _) => return Condition::Offline(holding),
         };
         let given = slot.map_or(online, |slot| slot.given.max(online));
-        let unready = record.seen.get(&bundle.name).map_or(given, |seen| seen.since.max(given));
+        let seen = record.seen.get(&bundle.name);
+        let unready = seen.map_or(given, |seen| seen.since.max(given));
+        let running =
+            status.and_then(|status| status.running.as_ref()).filter(|running| running.spec.is_none());
+        let was_ready = running.zip(seen).is_some_and(|(running, seen)| seen.ready == Some(running.revision));
         match status.map(|status| (status.state(), status)) {
             Some((State::Ready | State::Modified, _)) => Condition::Ready,
-            Some((State::Fallback | State::ErrApplied, status)) => match &status.error {
-                Some(error) if matches!(error.stage, Stage::Spec | Stage::Fetch) => {
-                    Condition::Unreachable { given: Some(given) }
-                }
-                _ => Condition::Failed(status.message().unwrap_or_default()),
-            },
-            _ => Condition::Updating { given, unready },
+            Some((State::Fallback | State::ErrApplied, status)) if cannot_fetch(status) => {
+                Condition::Unreachable { given: Some(given) }
+            }
+            Some((State::Fallback | State::ErrApplied, status)) => {
+                Condition::Failed(status.message().unwrap_or_default())
+            }
+            Some((_, status)) if status.gated => Condition::Updating { since: None },
+            _ => Condition::Updating { since: Some(if was_ready { unready } else { given }) },
         }
     }
 
@@ -217,8 +270,20 @@ impl Fleet {
         let undone = rollout.rollback_for(&record.cluster).map(|to| to == placed.release);
         let is_held = record.paused || self.is_paused(bundle);
         match (record.deploy(bundle), undone) {
-            (Some(deploy), _) if self.is_ahead(bundle, record) && deploy.release == placed.release => None,
+            _ if self.is_left_alone(bundle, record, placed) => None,
+            (_, None) if self.is_in_doubt(bundle, record, placed) => None,
             (_, Some(false)) => None,
+            // Undoing a failure must not carry a release further than its own rollout did.
+            (deploy, Some(true))
+                if rollout.position.halted.is_some()
+                    && rollout.last_good() != Some(placed.release)
+                    && deploy.is_none_or(|it| it.release < placed.release) =>
+            {
+                None
+            }
+            (Some(deploy), Some(true)) if deploy.spec == spec && deploy.held => {
+                self.set_held(bundle, cluster, false)
+            }
             (Some(deploy), _) if deploy.spec == spec => self.give(bundle, cluster, None),
             (Some(deploy), Some(true)) if !is_held || deploy.release != placed.release => (!record.paused
                 || deploy.release > placed.release)
@@ -255,7 +320,7 @@ impl Fleet {
             }
             None => {
                 let rollback = rollout.rollback_for(&record.cluster).is_some();
-                Deploy { release, spec, chart_version: pin, rollback, resync: 0 }
+                Deploy { release, spec, chart_version: pin, rollback, held: false, resync: 0 }
             }
         };
         let scan = match old {
@@ -277,7 +342,7 @@ impl Fleet {
     ) -> Option<()> {
         let now = self.now;
         let record = self.reassign(cluster)?;
-        let work = |order: &Order| order.deploy().map(|deploy| (deploy.spec, deploy.resync));
+        let work = |order: &Order| order.deploy().map(|deploy| (deploy.spec, deploy.resync, deploy.held));
         let (effective, given) =
             match record.slot(bundle).filter(|slot| work(&slot.entry.order) == work(&order)) {
                 Some(slot) => (slot.effective, slot.given),
@@ -354,6 +419,10 @@ impl Fleet {
             .filter(|placed| placed.is_wanted() && (assigned.is_none() || placed.spec() != assigned))?;
         Some(self.lineage(bundle)?.releases.get(&placed.release)?.scan)
     }
+}
+
+fn cannot_fetch(status: &BundleStatus) -> bool {
+    status.error.as_ref().is_some_and(|error| matches!(error.stage, Stage::Spec | Stage::Fetch))
 }
 
 /// Whether the cluster serves some release well, so that changing it is a risk. Drift does not count.

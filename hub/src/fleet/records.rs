@@ -137,8 +137,11 @@ pub(crate) enum Hold {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ClusterRecord {
     pub(crate) cluster: Cluster,
-    /// `None` while only a Cluster resource describes it.
+    /// `None` while only a Cluster resource describes it, and after a revocation.
     pub(crate) key: Option<PublicKey>,
+    /// It is to be forgotten once its bundles are uninstalled.
+    #[serde(default)]
+    pub(crate) leaving: bool,
     pub(crate) paused: bool,
     pub(crate) generation: Generation,
     pub(crate) slots: BTreeMap<BundleName, Slot>,
@@ -177,9 +180,11 @@ pub(crate) struct Seen {
     /// The revision that was last announced as ready.
     pub(crate) ready: Option<u64>,
     pub(crate) heal: u64,
+    /// It was waiting for leave to apply, which does not count towards a deadline.
+    pub(crate) gated: bool,
 }
 
-/// A cluster that an operator removed, with the keys that it may never use again.
+/// The keys that a cluster may never use again, because it was removed or they were revoked.
 pub(crate) type Departed = BTreeSet<PublicKey>;
 
 impl<N> Scoped<N> {
@@ -304,6 +309,7 @@ impl ClusterRecord {
         Self {
             cluster,
             key: None,
+            leaving: false,
             paused: false,
             generation: Generation::default(),
             slots: BTreeMap::new(),

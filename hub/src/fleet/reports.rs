@@ -5,8 +5,8 @@ use atoll_protocol::status::{BundleStatus, Heal, State};
 use atoll_protocol::{Assignment, BundleName, ClusterName, Generation, Order, Report, Standing};
 use jiff::Timestamp;
 
-use super::Fleet;
-use super::records::{BundleKey, ClusterRecord, Presence, Scoped, Seen};
+use super::records::{BundleKey, ClusterRecord, Edition, Presence, Scoped, Seen};
+use super::{Fleet, Placed};
 
 const MISSED_BEATS: u32 = 3;
 
@@ -24,13 +24,73 @@ impl Fleet {
     /// Whether the cluster has had a later order than the hub knows of, as it has if the hub was restored
     /// from a backup. A later removal shows as an entry that was taken in and is not listed.
     pub(crate) fn is_ahead(&self, bundle: &BundleKey, record: &ClusterRecord) -> bool {
-        let (Some(slot), Some((report, _))) = (record.slot(bundle), self.reports.get(&record.cluster.name))
-        else {
-            return false;
-        };
-        match report.status.bundles.get(&bundle.name) {
-            Some(status) => status.since > slot.entry.since,
-            None => slot.entry.order != Order::Remove && report.status.generation >= slot.entry.since,
+        let Some((report, _)) = self.reports.get(&record.cluster.name) else { return false };
+        match (record.slot(bundle), self.reported(bundle, &record.cluster.name)) {
+            (Some(slot), Some(status)) => status.since > slot.entry.since,
+            (Some(slot), None) => {
+                slot.entry.order != Order::Remove && report.status.generation >= slot.entry.since
+            }
+            (None, Some(status)) => self.placed(bundle, &record.cluster.name).is_some_and(|placed| {
+                let differs =
+                    placed.spec().is_some_and(|spec| status.wanted.is_none_or(|it| it.spec != spec.digest));
+                differs
+                    && self.inherited(bundle, placed).is_some_and(|edition| status.since.0 > edition.scan.0)
+            }),
+            (None, None) => false,
+        }
+    }
+
+    /// A cluster that is ahead keeps what it has, until a release is made that this hub has seen come.
+    pub(super) fn is_left_alone(&self, bundle: &BundleKey, record: &ClusterRecord, placed: &Placed) -> bool {
+        self.inherited(bundle, placed).is_some() && self.is_ahead(bundle, record)
+    }
+
+    /// A release from stored state is not given to a cluster until that has said what it runs.
+    pub(super) fn is_in_doubt(&self, bundle: &BundleKey, record: &ClusterRecord, placed: &Placed) -> bool {
+        record.presence != Presence::NeverReported
+            && !self.is_confirmed(record)
+            && self.inherited(bundle, placed).is_some()
+    }
+
+    /// The release, if it was made before this hub read its state.
+    fn inherited(&self, bundle: &BundleKey, placed: &Placed) -> Option<&Edition> {
+        self.lineage(bundle)?.releases.get(&placed.release).filter(|edition| edition.created <= self.started)
+    }
+
+    /// Whether the cluster has spoken to this hub, and holds no assignment that its report leaves out.
+    fn is_confirmed(&self, record: &ClusterRecord) -> bool {
+        let name = &record.cluster.name;
+        self.heard
+            .get(name)
+            .zip(self.reports.get(name))
+            .is_some_and(|((_, held), (report, _))| *held <= record.generation.max(report.status.generation))
+    }
+
+    /// Takes in news of a cluster. If that ends the doubt about it, what it was not given is planned again.
+    fn confirm(&mut self, name: &ClusterName, news: impl FnOnce(&mut Self)) {
+        let is_confirmed =
+            |fleet: &Self| fleet.tables.clusters.get(name).is_some_and(|record| fleet.is_confirmed(record));
+        let was_confirmed = is_confirmed(self);
+        news(self);
+        if !was_confirmed && is_confirmed(self) {
+            let record = &self.tables.clusters[name];
+            let withheld = self.placements.iter().filter(|(bundle, placements)| {
+                let placed = placements.get(name).and_then(|placed| Some((placed.release, placed.spec()?)));
+                placed != record.deploy(bundle).map(|deploy| (deploy.release, deploy.spec))
+            });
+            self.turn.bundles.extend(withheld.map(|(bundle, _)| bundle.clone()));
+        }
+    }
+
+    pub(super) fn cut_off(&mut self, name: &ClusterName) {
+        if self.tables.clusters.get(name).is_some_and(|record| matches!(record.presence, Presence::Online(_)))
+        {
+            self.set_presence(
+                name,
+                Presence::Offline(self.now),
+                Kind::ClusterOffline,
+                "is offline: its key was revoked",
+            );
         }
     }
 
@@ -128,7 +188,7 @@ impl Fleet {
             self.replan_all();
         }
         let digest = report.status.digest();
-        self.reports.insert(name.clone(), (report, digest));
+        self.confirm(&name, |fleet| drop(fleet.reports.insert(name.clone(), (report, digest))));
         for bundle in gone {
             self.reassign(&name).into_iter().for_each(|record| drop(record.slots.remove(&bundle)));
         }
@@ -136,9 +196,13 @@ impl Fleet {
 
     /// Notes that a cluster is alive.
     pub(crate) fn hear(&mut self, name: &ClusterName, generation: Generation) {
-        let Some(record) = self.tables.clusters.get(name) else { return };
-        self.heard.insert(name.clone(), (self.now, generation));
-        if matches!(record.presence, Presence::Offline(_)) {
+        let Some(presence) =
+            self.tables.clusters.get(name).filter(|it| it.key.is_some()).map(|it| it.presence)
+        else {
+            return;
+        };
+        self.confirm(name, |fleet| _ = fleet.heard.insert(name.clone(), (fleet.now, generation)));
+        if matches!(presence, Presence::Offline(_)) {
             self.set_presence(name, Presence::Online(self.now), Kind::ClusterOnline, "is online again");
         }
     }
@@ -183,7 +247,11 @@ impl ClusterRecord {
             announced: None,
             ready: None,
             heal: 0,
+            gated: false,
         });
+        if std::mem::replace(&mut seen.gated, status.gated) && !status.gated {
+            self.slots.get_mut(bundle).into_iter().for_each(|slot| slot.given = now);
+        }
         if seen.state != state {
             (seen.state, seen.since) = (state, now);
         }

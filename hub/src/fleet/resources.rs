@@ -59,6 +59,9 @@ impl Fleet {
         let (kind, name, workspace) =
             (Self::kind_named(&request.kind)?, &request.name, request.workspace.as_ref());
         let missing = || not_found(format!("there is no {kind} {name}; `atoll get` lists what there is"));
+        if kind == "Cluster" {
+            return self.remove_cluster(&name.parse().map_err(invalid)?);
+        }
         if matches!(kind, "GitRepo" | "HelmOp") {
             let source = self.find_source(workspace, name)?;
             let is_that_kind = format!("{:?}", self.tables.sources[&source].origin.kind()) == kind;

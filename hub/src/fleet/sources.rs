@@ -72,7 +72,15 @@ impl Fleet {
                 (Some(Err(_)), _) => continue,
                 (found, _) => found.and_then(|found| found.as_deref().ok()),
             };
-            changes.extend(clusters.iter().filter_map(|cluster| self.preview(&bundle, release, cluster)));
+            // A bundle that has not changed stays rolled back.
+            let unchanged =
+                self.lineage(&bundle).filter(|it| Some(&*it.latest().1.release) == release).cloned();
+            for cluster in &clusters {
+                let kept = unchanged
+                    .as_ref()
+                    .and_then(|it| it.releases.get(&self.current_release(&bundle, cluster)?));
+                changes.extend(self.preview(&bundle, kept.map(|it| &*it.release).or(release), cluster));
+            }
         }
         Ok(changes)
     }

@@ -1,11 +1,12 @@
 //! An operator's orders about rollouts: pause, resume, approve, roll back and resync.
 
+use atoll_protocol::api::RolloutPhase;
 use atoll_protocol::event::{Data, Kind};
 use atoll_protocol::{ClusterName, Deploy, Order, api};
 
 use super::records::{BundleKey, Rollback, RolloutRecord, Scoped, SourceKey};
 use super::{Fleet, conflict, done, not_found};
-use crate::rollout::{self, Position};
+use crate::rollout::{self, Decision, Position};
 
 impl Fleet {
     pub(crate) fn pause_source(&mut self, key: &SourceKey, paused: bool) -> Result<api::Done, api::Error> {
@@ -28,9 +29,10 @@ impl Fleet {
         done(!was_paused, format!("Bundle {} is paused.", bundle.name))
     }
 
-    /// Ends a pause or, if there is none, a rollback or a halt.
+    /// Ends a pause or, if there is none, a rollback, a halt or the wait for clusters that have failed.
     pub(crate) fn resume_bundle(&mut self, bundle: &BundleKey) -> Result<api::Done, api::Error> {
-        let failed = self.decide(bundle).map(|(_, decision)| decision.failed).unwrap_or_default();
+        let Decision { failed, position, .. } = self.decide(bundle).unwrap_or_default().1;
+        let is_blocked = !position.completed && failed.iter().any(|name| !position.excused.contains(name));
         let (name, is_paused) = (&bundle.name, self.is_paused(bundle));
         let rollout = self.steer(bundle);
         let release = rollout.position.release;
@@ -39,7 +41,7 @@ impl Fleet {
         }
         if rollout.is_undone() {
             rollout.position = Position { release, ..Position::default() };
-        } else if rollout.position.halted.take().is_some() {
+        } else if rollout.position.halted.take().is_some() || (is_blocked && !is_paused) {
             rollout.position.excused.extend(failed);
         } else if rollout.rollbacks.is_empty() && is_paused {
             return Err(conflict(format!(
@@ -95,10 +97,14 @@ impl Fleet {
         ))
     }
 
-    /// The last release that completed or, if none did, the one before the latest.
+    /// The last release that completed or, if none did, that got furthest. Never one that failed or was undone.
     pub(super) fn rollback_target(&self, bundle: &BundleKey) -> Option<u64> {
-        let before = self.lineage(bundle)?.releases.keys().nth_back(1).copied();
-        self.tables.rollouts.get(bundle).and_then(RolloutRecord::last_good).or(before)
+        let earlier = &self.tables.rollouts.get(bundle)?.earlier;
+        let last_in =
+            |wanted| earlier.iter().rfind(|(_, phase)| **phase == wanted).map(|(number, _)| *number);
+        [RolloutPhase::Completed, RolloutPhase::AwaitingApproval, RolloutPhase::Progressing]
+            .into_iter()
+            .find_map(last_in)
     }
 
     pub(super) fn undo(&mut self, bundle: &BundleKey, rollback: Rollback) {
@@ -204,16 +210,24 @@ impl Fleet {
     fn overrule(&mut self, picks: impl Fn(&Self, &BundleKey, &ClusterName) -> bool) -> usize {
         let mut ahead = Vec::new();
         for (cluster, record) in self.tables.clusters.iter() {
-            for (name, slot) in &record.slots {
-                let bundle = Scoped::new(&slot.entry.workspace, name);
-                if self.is_ahead(&bundle, record) && picks(self, &bundle, cluster) {
-                    ahead.push((bundle, cluster.clone(), slot.entry.order.clone()));
-                }
+            for bundle in self
+                .owners
+                .keys()
+                .filter(|bundle| self.is_ahead(bundle, record) && picks(self, bundle, cluster))
+            {
+                ahead.push((
+                    bundle.clone(),
+                    cluster.clone(),
+                    record.slot(bundle).map(|slot| slot.entry.order.clone()),
+                ));
             }
         }
         for (bundle, cluster, order) in &ahead {
             self.reassign(cluster).into_iter().for_each(|record| drop(record.slots.remove(&bundle.name)));
-            self.order(bundle, cluster, order.clone(), self.turn.id);
+            match order {
+                Some(order) => self.order(bundle, cluster, order.clone(), self.turn.id),
+                None => self.give(bundle, cluster, None),
+            };
             self.turn.bundles.insert(bundle.clone());
         }
         ahead.len()

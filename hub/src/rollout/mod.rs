@@ -33,10 +33,9 @@ pub(crate) struct Member {
 pub(crate) enum Condition {
     /// It has not been given the release.
     Waiting(Holding),
-    /// It has had the release since `given`, and has not been ready since `unready`.
+    /// Since it got the release, or was last ready at it. `None` while it waits for a window or a dependency.
     Updating {
-        given: Timestamp,
-        unready: Timestamp,
+        since: Option<Timestamp>,
     },
     Ready,
     Failed(String),
@@ -183,7 +182,7 @@ impl Rollout<'_> {
         let is_done = decision.position.done.contains(&partition.name);
         for (_, member) in self.members(partition) {
             let clock = match member.condition {
-                Condition::Updating { given, unready } => Some(if is_done { unready } else { given }),
+                Condition::Updating { since } => since,
                 // If no cluster can fetch it, the fault is likely the release's.
                 Condition::Unreachable { given } if !has_success && !is_done => given,
                 _ => None,
@@ -289,7 +288,12 @@ impl Rollout<'_> {
             _ if position.completed || position.done.contains(name) => {
                 return tally.phase = PartitionPhase::Done;
             }
-            (count, _) if tally.updating > 0 && count > 0 => Some(format!("{} to be ready", clusters(count))),
+            (1.., _) if tally.updating > 0 => Some(format!("{} to be ready", clusters(tally.updating))),
+            (1.., _)
+                if let Some(name) = decision.failed.iter().find(|name| !position.excused.contains(*name)) =>
+            {
+                Some(format!("{name} to recover, or for `atoll resume` to go on in spite of it"))
+            }
             _ if tally.failed > 0 && !self.is_guarded() => {
                 Some(format!("{} to recover", clusters(tally.failed)))
             }

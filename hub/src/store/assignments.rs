@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use async_nats::HeaderMap;
+use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use atoll_broker_config::streams::{ASSIGN, STATUS};
 use atoll_protocol::{Assignment, ClusterName, Digest, Signed, subject};
 
@@ -13,6 +14,7 @@ use super::{Store, StoreError};
 pub(super) struct Held {
     subject: String,
     digest: Digest,
+    sequence: u64,
 }
 
 impl Store {
@@ -25,12 +27,16 @@ impl Store {
         assignment: &Signed<Assignment>,
     ) -> Result<(), StoreError> {
         let bytes = assignment.to_bytes();
-        let held = Held { subject, digest: Digest::of(&bytes) };
-        if self.ledger().assignments.get(cluster) == Some(&held) {
+        let digest = Digest::of(&bytes);
+        let last = self.ledger().assignments.get(cluster).filter(|held| held.subject == subject).cloned();
+        if last.as_ref().is_some_and(|last| last.digest == digest) {
             return Ok(());
         }
-        self.connection.publish(held.subject.clone(), HeaderMap::new(), bytes).await?;
-        self.supersede(cluster, held).await
+        // A hub that no longer leads, and does not know it yet, must not publish over its successor.
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, last.map_or(0, |last| last.sequence).to_string());
+        let sequence = self.connection.publish(subject.clone(), headers, bytes).await?;
+        self.supersede(cluster, Held { subject, digest, sequence }).await
     }
 
     /// Deletes a cluster's assignment and its report.
@@ -52,7 +58,8 @@ impl Store {
         for stored in Reader::read_all(&self.connection, ASSIGN, Default::default()).await? {
             let (subject, bytes) = (stored.message.subject.into_string(), stored.message.payload);
             let Some(cluster) = subject::cluster_of(&subject) else { continue };
-            self.supersede(&cluster, Held { subject, digest: Digest::of(&bytes) }).await?;
+            self.supersede(&cluster, Held { subject, digest: Digest::of(&bytes), sequence: stored.sequence })
+                .await?;
             match Signed::from_bytes(&bytes) {
                 Ok(assignment) => assignments.insert(cluster, assignment),
                 Err(_) => assignments.remove(&cluster),

@@ -4,10 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use async_nats::HeaderMap;
 use async_nats::jetstream::consumer::pull;
-use async_nats::{HeaderMap, Request};
 use atoll_broker_config::streams::{self, BLOB};
-use atoll_protocol::{Blob, BlobRef, Digest, subject};
+use atoll_protocol::{Blob, BlobRef, Digest};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -42,7 +42,7 @@ impl Store {
         let held = self.ledger().blobs.get(digest).copied().ok_or(StoreError::NoSuchBlob(*digest))?;
         let gets = stream::iter(0..held.reference.chunk_count()).map(|n| self.chunk(digest, n));
         let chunks: Vec<_> = gets.buffered(CHUNKS_IN_FLIGHT).try_collect().await?;
-        // The stream answers for a chunk that it lacks with an empty message.
+
         Blob::verify(*digest, chunks.concat().into()).map_err(|_| StoreError::Wiped { stream: BLOB })
     }
 
@@ -85,7 +85,7 @@ impl Store {
     }
 
     async fn chunk(&self, digest: &Digest, n: u64) -> Result<Bytes, StoreError> {
-        Ok(self.connection.request(&subject::blob(digest, n), Request::new()).await?.payload)
+        Ok(self.connection.last(BLOB, &streams::chunk_filter(digest, n)).await?.unwrap_or_default().1)
     }
 
     async fn purge_chunks(

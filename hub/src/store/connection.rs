@@ -15,9 +15,15 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::StoreError;
+use async_nats::jetstream::ErrorCode;
+use async_nats::jetstream::stream::RawMessage;
+use atoll_broker_config::streams::Stream;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 
-const CALL_TIME: Duration = Duration::from_secs(30);
+use super::{StoreError, Tenure};
+
+const CALL_TIME: Duration = Duration::from_secs(10);
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// The broker hangs up on a protocol line of more than 4096 bytes, which also holds the reply subject.
 const SUBJECT_BYTES: usize = 3800;
@@ -27,11 +33,13 @@ const SUBJECT_BYTES: usize = 3800;
 pub(super) struct Connection {
     pub(super) client: Client,
     number: u64,
+    /// No call starts once this has ended.
+    tenure: Option<Tenure>,
 }
 
 impl Connection {
-    pub(super) fn new(client: &Client) -> Self {
-        Self { client: client.clone(), number: connection_number(client) }
+    pub(super) fn new(client: &Client, tenure: Option<Tenure>) -> Self {
+        Self { client: client.clone(), number: connection_number(client), tenure }
     }
 
     fn is_up(&self) -> bool {
@@ -52,6 +60,9 @@ impl Connection {
         subject: &str,
         exchange: impl Future<Output = T>,
     ) -> Result<T, StoreError> {
+        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+            return Err(StoreError::Deposed);
+        }
         if !self.is_up() {
             return Err(StoreError::Disconnected);
         }
@@ -98,6 +109,29 @@ impl Connection {
             }
             Err(error) => Err(StoreError::failed(&subject, &error)),
         }
+    }
+
+    /// The sequence number and the body of the last message on a subject. The stream's leader answers,
+    /// whereas a direct get may reach a replica that is behind.
+    pub(super) async fn last(&self, stream: &str, subject: &str) -> Result<Option<(u64, Bytes)>, StoreError> {
+        #[derive(Deserialize)]
+        struct Found {
+            message: RawMessage,
+        }
+        match self.api(&format!("STREAM.MSG.GET.{stream}"), json!({"last_by_subj": subject})).await {
+            Ok(Found { message }) => {
+                let body = BASE64_STANDARD
+                    .decode(&message.payload)
+                    .map_err(|error| StoreError::failed(subject, &error))?;
+                Ok(Some((message.sequence, body.into())))
+            }
+            Err(error) if error.is_refusal(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) async fn create(&self, stream: Stream) -> Result<(), StoreError> {
+        self.api(&format!("STREAM.CREATE.{}", stream.name), stream.config).await.map(|IgnoredAny| ())
     }
 
     /// Deletes a stream's messages that match `filter`.

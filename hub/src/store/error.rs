@@ -17,7 +17,9 @@ pub(crate) enum StoreError {
     Refused { subject: String, source: async_nats::jetstream::Error },
     #[error("stream {stream} has been deleted or purged")]
     Wiped { stream: &'static str },
-    #[error("record {key} was changed by someone else; is a second hub using this broker?")]
+    #[error("this hub no longer leads")]
+    Deposed,
+    #[error("record {key} was changed by another hub")]
     Conflict { key: Key },
     #[error("a {what} of {bytes} bytes is over the broker's limit of {limit}")]
     TooLarge { what: &'static str, bytes: usize, limit: usize },
@@ -28,7 +30,7 @@ pub(crate) enum StoreError {
 }
 
 impl StoreError {
-    pub(super) fn failed(subject: &str, cause: &dyn std::error::Error) -> Self {
+    pub(crate) fn failed(subject: &str, cause: &dyn std::error::Error) -> Self {
         Self::Failed { subject: subject.to_owned(), cause: atoll_protocol::causes(cause) }
     }
 

@@ -11,6 +11,7 @@ mod connection;
 mod error;
 mod events;
 mod feed;
+mod lead;
 mod reader;
 mod records;
 mod streams;
@@ -26,6 +27,7 @@ use atoll_protocol::{Assignment, ClusterName, Digest, Report, Signed};
 use self::connection::Connection;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::feed::{Feed, Heartbeat, Notice};
+pub(crate) use self::lead::{Candidate, Tenure};
 pub(crate) use self::records::{Key, Records};
 
 /// How many chunks of one blob or record are on their way at a time.
@@ -58,9 +60,13 @@ struct Ledger {
 
 impl Store {
     /// Creates the streams that are missing, clears what a crash left half written, and reads the rest.
-    pub(crate) async fn open(client: &Client) -> Result<(Self, Snapshot, Feed), StoreError> {
-        let store = Self { connection: Connection::new(client), ledger: Arc::default() };
-        store.create_streams().await?;
+    pub(crate) async fn open(
+        client: &Client,
+        replicas: usize,
+        tenure: Option<Tenure>,
+    ) -> Result<(Self, Snapshot, Feed), StoreError> {
+        let store = Self { connection: Connection::new(client, tenure), ledger: Arc::default() };
+        store.create_streams(replicas).await?;
         let records = store.load_records().await?;
         store.load_blobs().await?;
         let assignments = store.load_assignments().await?;

@@ -53,6 +53,7 @@ impl Reader {
             description: Some("The Atoll hub".to_owned()),
             ack_policy: AckPolicy::None,
             memory_storage: true,
+            num_replicas: 1,
             inactive_threshold: IDLE_TIME,
             ..which
         };
@@ -60,7 +61,7 @@ impl Reader {
         context.set_timeout(IDLE_TIME);
         let consumer = connection.bounded(stream, context.create_consumer_on_stream(config, stream)).await?;
         let consumer = consumer.map_err(|error| StoreError::failed(stream, &error))?;
-        let messages = consumer.stream().max_messages_per_batch(BATCH).heartbeat(Duration::from_secs(15));
+        let messages = consumer.stream().max_messages_per_batch(BATCH).heartbeat(Duration::from_secs(2));
         let messages =
             connection.bounded(stream, messages.expires(Duration::from_mins(1)).messages()).await?;
         let messages = messages.map_err(|error| StoreError::failed(stream, &error))?;

@@ -4,20 +4,19 @@ use async_nats::jetstream::ErrorCode;
 use atoll_broker_config::streams::{self, ASSIGN, BLOB, EVENT, STATE, STATUS};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+
 use serde_json::json;
 
 use super::{Store, StoreError};
 
 impl Store {
     /// A stream that exists is left as it is: an operator may have tuned it.
-    pub(super) async fn create_streams(&self) -> Result<(), StoreError> {
-        for mut stream in streams::all() {
+    pub(super) async fn create_streams(&self, replicas: usize) -> Result<(), StoreError> {
+        for mut stream in streams::all(replicas) {
             if self.message_count(stream.name).await?.is_none() {
                 // Readers of an earlier stream of this name would wait for the numbers to catch up.
                 stream.config["first_seq"] = Timestamp::now().as_microsecond().into();
-                let endpoint = format!("STREAM.CREATE.{}", stream.name);
-                let IgnoredAny = self.connection.api(&endpoint, stream.config).await?;
+                self.connection.create(stream).await?;
             }
         }
         Ok(())

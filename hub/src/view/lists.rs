@@ -34,6 +34,9 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
         (Presence::NeverReported, _) if record.key.is_none() => {
             (State::Pending, Some("it has no join file; run `atoll cluster add`".into()))
         }
+        (Presence::Offline(_), _) if record.key.is_none() => {
+            (State::Offline, Some("its key is revoked; run `atoll cluster rotate`".into()))
+        }
         (Presence::NeverReported, _) => (State::Pending, Some("it has never reported".into())),
         (Presence::Offline(_), _) => (State::Offline, Some("it has missed three heartbeats".into())),
         (Presence::Online(_), Some(row)) => {
@@ -42,7 +45,8 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
         (Presence::Online(_), None) => (State::Ready, None),
     };
     api::ClusterInfo {
-        cluster: record.cluster.clone(),
+        // Viewers may list clusters, and may see no values.
+        cluster: Cluster { template_values: Default::default(), ..record.cluster.clone() },
         groups: fleet
             .groups
             .iter()
@@ -78,6 +82,29 @@ pub(crate) fn sources(fleet: &Fleet, request: &api::ListSources) -> Page<api::So
         (format!("{} {}", key.workspace, key.name), info)
     });
     page(rows, request.after.as_deref())
+}
+
+pub(crate) fn tokens(fleet: &Fleet, after: Option<&str>) -> Page<api::TokenInfo> {
+    let rows =
+        fleet.tables.tokens.iter().filter(|(_, token)| fleet.now < token.expires).map(|(id, token)| {
+            let (workspace, labels, uses_left) = (
+                token.workspace.clone(),
+                token.labels.clone(),
+                token.uses.saturating_sub(token.admitted.len()),
+            );
+            (
+                id.to_string(),
+                api::TokenInfo { id: id.clone(), workspace, labels, uses_left, expires: token.expires },
+            )
+        });
+    page(rows, after)
+}
+
+pub(crate) fn users(fleet: &Fleet, after: Option<&str>) -> Page<api::UserInfo> {
+    let users = fleet.tables.users.values().filter(|user| !user.removed);
+    let rows =
+        users.map(|user| (user.name.clone(), api::UserInfo { name: user.name.clone(), role: user.role }));
+    page(rows.collect::<std::collections::BTreeMap<_, _>>(), after)
 }
 
 pub(crate) fn resources(fleet: &Fleet, request: &api::ListResources) -> Result<Page<Value>, api::Error> {

@@ -3,6 +3,7 @@
 
 mod deployment;
 pub(crate) mod lists;
+pub(crate) mod metrics;
 mod page;
 pub(crate) mod status;
 pub(crate) mod why;

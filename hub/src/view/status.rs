@@ -5,7 +5,7 @@ use atoll_protocol::api::{BundleSummary, FleetStatus, GetStatus, Notice, NoticeR
 use super::deployment::{deployment, index};
 use super::page::page;
 use crate::fleet::Fleet;
-use crate::fleet::records::{BundleKey, ClusterRecord, Scoped, SourceKey};
+use crate::fleet::records::{BundleKey, ClusterRecord, SourceKey};
 
 /// There is room for them on the first page, beside the rest.
 const MOST_NOTICES: usize = 200;
@@ -104,8 +104,7 @@ pub(super) fn notices(fleet: &Fleet, request: &GetStatus) -> Vec<Notice> {
         }
     }
     for record in picked_clusters(fleet, request) {
-        let mut bundles = record.slots.iter().map(|(name, slot)| Scoped::new(&slot.entry.workspace, name));
-        if bundles.any(|bundle| fleet.is_ahead(&bundle, record) && picks(fleet, request, &bundle)) {
+        if fleet.owners.keys().any(|bundle| fleet.is_ahead(bundle, record) && picks(fleet, request, bundle)) {
             let name = record.cluster.name.as_str();
             let message = format!(
                 "it has had later orders than this hub knows of, so the hub was restored from a backup; \

@@ -35,7 +35,9 @@ pub(crate) fn causes(fleet: &Fleet, request: &Why) -> Page<Cause> {
     {
         for record in records {
             let row = deployment(fleet, bundle, record);
-            if matches!(row.state, State::Ready | State::Skipped) {
+            let is_waiting =
+                fleet.reported(bundle, &row.cluster).is_some_and(|status| status.waiting.is_some());
+            if matches!(row.state, State::Ready | State::Skipped) && !is_waiting {
                 continue;
             }
             let root = root(fleet, record, row);
@@ -210,7 +212,7 @@ fn advise(fleet: &Fleet, root: &Deployment) -> (&'static str, String) {
                 "release a fix, go back, or resume in spite of the failures",
                 back_or(format!("atoll resume {name}")),
             ),
-            _ => ("the rollout will reach it", format!("atoll rollout {name}")),
+            _ => ("see what the rollout waits for", format!("atoll rollout {name}")),
         },
         (_, Some(Stage::Fetch)) => {
             ("mend the chart's address, or the registry; the agent keeps trying", explain)

@@ -29,6 +29,9 @@ pub struct AddCluster {
 pub struct Enrolment {
     /// The URLs of the brokers.
     pub servers: Vec<String>,
+    /// How to trust them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<crate::Tls>,
     /// The cluster's NATS user.
     pub jwt: String,
     /// The key that signs assignments.
@@ -107,12 +110,33 @@ pub struct Relabelled {
     pub held: bool,
 }
 
-/// Forgets a cluster. Its workloads keep running.
+/// Forgets a cluster, and revokes its key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveCluster {
     /// The cluster.
     pub name: ClusterName,
+    /// First uninstall its bundles, and wait for that. Otherwise they keep running.
+    #[serde(default)]
+    pub uninstall: bool,
+}
+
+/// Cuts a cluster off at once. The hub keeps its labels and orders for when it has a new key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RevokeCluster {
+    /// The cluster.
+    pub name: ClusterName,
+}
+
+/// Gives a cluster a new key, and revokes the one before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RotateKey {
+    /// The cluster.
+    pub name: ClusterName,
+    /// The public half of the new key.
+    pub key: PublicKey,
 }
 
 /// Holds back installs and upgrades from a cluster.

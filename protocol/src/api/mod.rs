@@ -7,6 +7,7 @@
 //! - A failure sets the service error headers, and has an [`Error`] for a body.
 //! - A repeated request is harmless, and a change is stored before it is acknowledged.
 
+mod access;
 mod blob;
 mod cluster;
 mod resource;
@@ -17,6 +18,7 @@ mod status;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::access::*;
 pub use self::blob::*;
 pub use self::cluster::*;
 pub use self::resource::*;
@@ -76,6 +78,13 @@ endpoints! {
     "cluster.add": AddCluster => Enrolment,
     "cluster.label": LabelCluster => Relabelled,
     "cluster.remove": RemoveCluster => Done,
+    "cluster.revoke": RevokeCluster => Done,
+    "cluster.rotate": RotateKey => Enrolment,
+    "token.create": CreateToken => Login,
+    "token.delete": DeleteToken => Done,
+    "user.add": AddUser => Login,
+    "user.remove": RemoveUser => Done,
+    "hub.snapshot": TakeSnapshot => Snapshot,
     "cluster.pause": PauseCluster => Done,
     "cluster.resume": ResumeCluster => Done,
     "source.apply": ApplySource => Applied,
@@ -102,6 +111,8 @@ endpoints! {
     "source.plan": PlanSource => [Change],
     "bundle.history": History => [ReleaseInfo],
     "resource.list": ListResources => [serde_json::Value],
+    "token.list": ListTokens => [TokenInfo],
+    "user.list": ListUsers => [UserInfo],
     "event.list": ListEvents => [Event],
 }
 

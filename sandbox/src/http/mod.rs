@@ -173,3 +173,10 @@ pub fn http_client() -> reqwest::Client {
     install_crypto();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("cannot make an HTTP client")
 }
+
+/// One series of the Prometheus metrics of the server at `url`, such as `atoll_clusters{state="online"}`.
+pub(crate) async fn metric(url: &str, series: &str) -> Option<u64> {
+    let request = http_client().get(format!("{url}/metrics")).timeout(std::time::Duration::from_secs(2));
+    let text = request.send().await.ok()?.text().await.ok()?;
+    text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+}

@@ -105,6 +105,11 @@ impl ControlPlane {
         self.0.server.stop().await;
     }
 
+    /// Signals the API server, if it runs.
+    pub fn signal(&self, signal: crate::Signal) {
+        self.0.server.signal(signal);
+    }
+
     /// Starts the API server again, on the same port.
     pub async fn start(&self) {
         self.0.server.start().await;

@@ -126,6 +126,10 @@ impl Server {
         .await;
     }
 
+    pub(super) fn signal(&self, signal: crate::Signal) {
+        lock(&self.process).iter().for_each(|process| process.signal(signal));
+    }
+
     pub(super) async fn stop(&self) {
         let process = lock(&self.process).take();
         if let Some(process) = process {

@@ -10,6 +10,7 @@ mod command_line;
 mod events;
 mod nats_cli;
 mod previews;
+mod production;
 mod rollouts;
 mod sandbox;
 mod sources;

@@ -298,3 +298,43 @@ async fn an_agent_keeps_a_window_by_its_own_clock_fetches_ahead_and_heals_outsid
     it.registry.fail(Fault::Refuse).await;
     wait_for_data(&it.plane, "default/a", "greeting", "two").await;
 }
+
+#[tokio::test]
+async fn a_chart_that_is_published_late_still_reaches_one_cluster_at_a_time() {
+    let it = Rings::start(&["a", "b", "c"]).await;
+    it.release("one", "").await;
+    it.world.atoll("rollout shop --wait").await.ok();
+    let late = Rings::chart("2.0.0");
+    it.release_with(
+        &format!("chart: '{}', values: {{greeting: slow}}", it.registry.url_of(&late)),
+        "maxUnavailable: 1",
+    )
+    .await;
+    it.wait_for_rollout("all to try", |rollout| rollout["partitions"][0]["unreachable"] == 3).await;
+    it.registry.publish(&late);
+    it.world
+        .wait_for_status("one to apply it, and two to wait", |status| {
+            let count =
+                |text| it.clusters.iter().filter(|name| says(status.deployment(name, "shop"), text)).count();
+            (count("NotReady"), count("its turn")) == (1, 2)
+        })
+        .await;
+    assert_eq!(it.plane.list("deployments default").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_renamed_bundle_keeps_to_max_unavailable() {
+    let (world, _plane) = clusters_on_one_plane(World::start().await, &["a", "b"]).await;
+    let own = ["a", "b"].map(|name| json!({"clusterName": name, "defaultNamespace": name}));
+    world.repo.write(
+        "old/fleet.yaml",
+        json!({"rolloutStrategy": {"maxUnavailable": 1}, "targetCustomizations": own}).to_string(),
+    );
+    world.repo.write("old/map.yaml", atoll_sandbox::config_map("data", &[]));
+    deploy(&world).await;
+    world.repo.rename("old", "new");
+    world.repo.write("new/never-ready.yaml", deployment("web", "x"));
+    world.apply("shop", &[]).await;
+    world.wait_for_state("a", "shop-new", "NotReady").await;
+    assert_eq!(world.status().await.state("b", "shop-new"), "OutOfSync");
+}

@@ -59,7 +59,7 @@ async fn the_hub_follows_a_branch_and_only_real_changes_reach_a_cluster() {
             .stream_sequences()
             .await
             .into_iter()
-            .filter(|(name, _)| name != "ATOLL_STATE")
+            .filter(|(name, _)| name != "ATOLL_STATE" && name != "ATOLL_LEAD")
             .collect::<Vec<_>>()
     };
     let before = sent().await;

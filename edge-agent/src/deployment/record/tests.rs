@@ -11,7 +11,7 @@ pub(crate) fn spec(name: &str) -> Spec {
 
 pub(crate) fn order(name: &str) -> Deploy {
     let spec = Blob::pack(&spec(name)).reference();
-    Deploy { release: 1, spec, chart_version: None, rollback: false, resync: 0 }
+    Deploy { release: 1, spec, chart_version: None, rollback: false, held: false, resync: 0 }
 }
 
 pub(crate) fn failure(stage: Stage, retrying: bool) -> Failure {
@@ -45,6 +45,7 @@ pub(crate) fn roll_out(record: &mut Record, name: &str, objects: &[&str], set: i
         user: None,
         objects: ids(objects),
         kept: BTreeSet::new(),
+        inherited: BTreeSet::new(),
         was_ready: false,
     };
     set(&mut header.policy);

@@ -1,5 +1,6 @@
 //! The planner, driven as the engine drives it, with reports made up here.
 
+mod safeguards;
 mod simulation;
 
 use std::time::Duration;
@@ -10,12 +11,10 @@ use atoll_protocol::{Cluster, ClusterName, Entry, Labels, Report, SigningKey, St
 use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::records::{BundleKey, Scoped};
-use super::{Fleet, Settings, Table, Tables};
+use super::{Fleet, Settings, Tables};
 use crate::view;
 
 const SETTINGS: Settings =
@@ -29,13 +28,19 @@ impl Fleet {
     /// Clusters `c000` and so on, each with the label `ring` that `ring` gives its number.
     fn with_clusters(count: usize, ring: impl Fn(usize) -> &'static str) -> Self {
         let mut fleet = Self::new(SETTINGS, Tables::default(), Timestamp::constant(1_900_000_000, 0));
-        let key = SigningKey::generate().public().clone();
         for number in 0..count {
             let (name, labels) = (
                 format!("c{number:03}").parse().unwrap(),
                 Labels::from([("ring".into(), ring(number).into())]),
             );
-            fleet.add_cluster(api::AddCluster { name, workspace: None, labels, key: key.clone() }).unwrap();
+            fleet
+                .add_cluster(api::AddCluster {
+                    name,
+                    workspace: None,
+                    labels,
+                    key: SigningKey::generate().public().clone(),
+                })
+                .unwrap();
         }
         fleet.settle();
         fleet
@@ -60,23 +65,7 @@ impl Fleet {
 
     /// A hub that starts from what this one has stored.
     fn restarted(&self) -> Self {
-        fn stored<K: Ord + Clone, V: Serialize + DeserializeOwned>(table: &Table<K, V>) -> Table<K, V> {
-            let mut copy = Table::default();
-            table.iter().for_each(|(key, row)| {
-                copy.insert(key.clone(), atoll_protocol::decode(&atoll_protocol::encode(row)).unwrap())
-            });
-            copy
-        }
-        let Tables { resources, sources, rollouts, holds, clusters, departed } = &self.tables;
-        let (resources, sources, rollouts) = (stored(resources), stored(sources), stored(rollouts));
-        let tables = Tables {
-            resources,
-            sources,
-            rollouts,
-            holds: stored(holds),
-            clusters: stored(clusters),
-            departed: stored(departed),
-        };
+        let tables = atoll_protocol::decode(&atoll_protocol::encode(&self.tables)).unwrap();
         let mut fleet = Self::new(self.settings, tables, self.now);
         self.reports.values().for_each(|(report, _)| fleet.take_report(report.clone()));
         fleet.settle();
@@ -110,6 +99,7 @@ fn bundle_status(entry: &Entry, phase: Phase, stage: Option<Stage>) -> BundleSta
         }),
         problems: Vec::new(),
         more_problems: 0,
+        gated: false,
     }
 }
 

@@ -66,12 +66,14 @@ impl Simulation {
         let serves = |name: &ClusterName, order: &Deploy| {
             self.sites[name].said.as_ref().is_some_and(|said| {
                 said.wanted.is_some_and(|wanted| wanted.spec == order.spec.digest)
-                    && matches!(said.phase, Phase::Applied | Phase::Fallback)
+                    && (order.held || !said.gated)
+                    && (said.gated || matches!(said.phase, Phase::Applied | Phase::Fallback))
             })
         };
         let ring = |name: &ClusterName| self.fleet.tables.clusters[name].cluster.labels["ring"].as_str();
         let given = after.iter().filter(|(name, order)| {
-            !order.rollback && before.get(*name).is_some_and(|old| old.spec != order.spec)
+            !order.rollback
+                && before.get(*name).is_some_and(|old| old.spec != order.spec || (old.held && !order.held))
         });
         let given: Vec<_> = given.map(|(name, _)| name).collect();
         let excused = &self.fleet.tables.rollouts[&bundle("web")].position.excused;
@@ -125,7 +127,14 @@ impl Simulation {
                 let entry =
                     this.fleet.tables.clusters[name].slot(&bundle("web")).map(|slot| slot.entry.clone());
                 let next = entry.as_ref().map(|entry| {
+                    let is_held = entry.order.deploy().unwrap().held;
                     match site.said.as_ref().filter(|said| said.since == entry.since) {
+                        _ if is_held && site.registry_down => {
+                            bundle_status(entry, Phase::Fallback, Some(Stage::Fetch))
+                        }
+                        _ if is_held => {
+                            BundleStatus { gated: true, ..bundle_status(entry, Phase::Progressing, None) }
+                        }
                         Some(said)
                             if matches!(said.phase, Phase::Applied | Phase::Failed)
                                 || this.rng.f64() < 0.2 =>

@@ -14,7 +14,7 @@ use super::*;
 use crate::broker::fixture::{TestBroker, soon};
 
 async fn open(test: &TestBroker) -> (Store, Snapshot, Feed) {
-    Store::open(test.broker.client()).await.unwrap()
+    Store::open(&test.broker.client, 1, None).await.unwrap()
 }
 
 fn name(cluster: &str) -> ClusterName {
@@ -29,7 +29,7 @@ fn noise(length: usize, seed: u64) -> Bytes {
 }
 
 fn assignment(test: &TestBroker, cluster: &str, env: &str) -> (String, Signed<Assignment>) {
-    let key = test.broker.signing_key();
+    let key = test.broker.keys.signing_key();
     let cluster = Cluster::new(name(cluster), Default::default(), Labels::from([("env".into(), env.into())]));
     let subject = SubjectLabels::default().assign(&cluster.name, &cluster.labels);
     let assignment = json!({"cluster": cluster, "key": key.public(), "generation": Generation(1)});
@@ -50,7 +50,7 @@ fn report(cluster: &str, counter: u64) -> Signed<Report> {
 
 /// Calls the JetStream API behind the store's back.
 async fn api(test: &TestBroker, endpoint: &str, body: Value) -> Value {
-    Connection::new(test.broker.client()).api(endpoint, body).await.unwrap()
+    Connection::new(&test.broker.client, None).api(endpoint, body).await.unwrap()
 }
 
 async fn state(test: &TestBroker, stream: &str) -> Value {
@@ -59,7 +59,7 @@ async fn state(test: &TestBroker, stream: &str) -> Value {
 
 async fn last_sequences(test: &TestBroker) -> Vec<Value> {
     let mut sequences = Vec::new();
-    for stream in atoll_broker_config::streams::all() {
+    for stream in atoll_broker_config::streams::all(1) {
         sequences.push(state(test, stream.name).await["last_seq"].take());
     }
     sequences

@@ -47,7 +47,7 @@ async fn a_record_from_a_later_hub_is_refused_in_words() {
     let (store, ..) = open(&test).await;
     store.connection.publish("atoll.state.cluster.oslo".into(), HeaderMap::new(), head.into()).await.unwrap();
     assert_eq!(
-        Store::open(test.broker.client()).await.err().unwrap().to_string(),
+        Store::open(&test.broker.client, 1, None).await.err().unwrap().to_string(),
         "cannot read record cluster oslo: it has version 2 and this program reads version 1; upgrade it"
     );
 }

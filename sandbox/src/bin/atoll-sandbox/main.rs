@@ -1,11 +1,13 @@
 //! `atoll-sandbox demo EXAMPLES` plays Atoll's main stories on real local servers, and
-//! `atoll-sandbox up EXAMPLES` leaves the same fleet running until Ctrl-C.
+//! `atoll-sandbox up EXAMPLES` leaves the same fleet running until Ctrl-C. `chaos` and `thin-link` are the
+//! long trials of `docs/reliability.md`.
 
 mod fleet;
 mod tour;
 
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use atoll_sandbox::ControlPlane;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,11 +18,25 @@ use self::fleet::Fleet;
 async fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let (is_demo, examples) = match &arguments[..] {
+        [command, seed, faults]
+            if command == "chaos"
+                && let (Ok(seed), Ok(faults)) = (seed.parse(), faults.parse()) =>
+        {
+            println!("{:#?}", atoll_sandbox::chaos(seed, faults).await);
+            return ExitCode::SUCCESS;
+        }
+        [command] if command == "thin-link" => {
+            println!(
+                "{:#?}",
+                atoll_sandbox::transfer(20_000_000, 256_000 / 8, Duration::from_secs(30), "60s").await
+            );
+            return ExitCode::SUCCESS;
+        }
         [command, examples] if command == "demo" || command == "up" => {
             (command == "demo", Path::new(examples))
         }
         _ => {
-            eprintln!("usage: atoll-sandbox (demo | up) EXAMPLES");
+            eprintln!("usage: atoll-sandbox (demo EXAMPLES | up EXAMPLES | chaos SEED FAULTS | thin-link)");
             return ExitCode::from(2);
         }
     };

@@ -85,10 +85,10 @@ async fn a_removal_keeps_what_it_is_asked_to_and_runs_once() {
     let (world, edge) = one_cluster().await;
     edge.start_controllers("namespace");
     let kept = "{apiVersion: v1, kind: ConfigMap, metadata: {name: marked, annotations: {helm.sh/resource-policy: keep}}}";
-    for (name, kind, options) in [
-        ("plain", "Plain", ""),
-        ("keep", "Keep", "keepResources: true"),
-        ("all", "All", "deleteCRDResources: true\ndeleteNamespace: true"),
+    for (name, kind, options, kept) in [
+        ("plain", "Plain", "", kept),
+        ("keep", "Keep", "keepResources: true", ""),
+        ("all", "All", "deleteCRDResources: true\ndeleteNamespace: true", ""),
     ] {
         world.repo.write(&format!("{name}/fleet.yaml"), format!("defaultNamespace: {name}\n{options}"));
         world.repo.write(
@@ -159,4 +159,50 @@ async fn a_damaged_revision_or_record_is_reported_and_never_read_as_empty() {
         assert_eq!(edge.get("configmap default/goes").await, None);
         assert_heals(&edge, "default/stays", "v").await;
     }
+}
+
+#[tokio::test]
+async fn an_object_survives_two_renames_on_a_paused_cluster_and_a_rollback_of_its_move() {
+    let (world, edge) = one_cluster().await;
+    for folder in ["old", "other"] {
+        world.repo.write(&format!("{folder}/fleet.yaml"), "");
+        world.repo.write(&format!("{folder}/own.yaml"), config_map(folder, &[]));
+    }
+    world.repo.write("old/data.yaml", config_map("data", &[]));
+    deploy(&world).await;
+    let before = uid(&edge, "configmap default/data").await;
+
+    world.atoll("pause cluster edge").await.ok();
+    for (from, to) in [("old", "middle"), ("middle", "new")] {
+        world.repo.rename(from, to);
+        world.apply("shop", &[]).await;
+        world
+            .wait_for_deployment("edge", "shop-old", "held", |it| {
+                says(&it["message"], &format!("until bundle shop-{to}"))
+            })
+            .await;
+    }
+    world.atoll("resume cluster edge").await.ok();
+    world.wait_until_removed("edge", "shop-old").await;
+
+    world.repo.rename("new/data.yaml", "other/data.yaml");
+    deploy(&world).await;
+    world.atoll("rollback shop-other").await.ok();
+    world.wait_for_release("edge", "shop-other", 1, "Ready").await;
+    assert_eq!(uid(&edge, "configmap default/data").await, before);
+    assert!(!world.atoll("plan . --name shop").await.ok().stdout.contains("shop-other"));
+    for words in ["why nope", "status --cluster nope", "status --bundle nope"] {
+        assert_says(&world.atoll(words).await.fails(1).stderr, "there is no");
+    }
+}
+
+#[tokio::test]
+async fn a_namespace_stays_for_an_object_that_is_kept_in_it() {
+    let (world, edge) = one_cluster().await;
+    world.repo.write("fleet.yaml", "{defaultNamespace: shop, deleteNamespace: true}");
+    world.repo.write("a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: data, annotations: {helm.sh/resource-policy: keep}}}");
+    deploy(&world).await;
+    world.atoll("delete source shop").await.ok();
+    world.wait_until_removed("edge", "shop").await;
+    assert_eq!(edge.object("namespace shop").await["status"]["phase"], "Active");
 }

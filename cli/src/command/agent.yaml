@@ -1,0 +1,1 @@
+../../../deploy/manifests/agent.yaml

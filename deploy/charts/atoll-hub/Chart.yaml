@@ -1,0 +1,5 @@
+apiVersion: v2
+name: atoll-hub
+description: An Atoll hub with its own broker.
+version: 0.1.0
+appVersion: 0.1.0
