@@ -19,6 +19,7 @@ mod release;
 pub mod resource;
 mod rollout;
 mod scan;
+pub mod sops;
 mod source;
 mod target;
 mod template;

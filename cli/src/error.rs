@@ -26,9 +26,7 @@ pub(crate) enum Error {
     #[error("cannot write {}", path.display())]
     Write { path: PathBuf, source: io::Error },
     #[error("cannot use {}", path.display())]
-    Join { path: PathBuf, source: atoll_protocol::JoinError },
-    #[error("cannot use {}", path.display())]
-    Token { path: PathBuf, source: atoll_protocol::InvalidToken },
+    Unusable { path: PathBuf, source: Box<dyn std::error::Error + Send + Sync> },
     #[error(transparent)]
     Input(#[from] Box<atoll_bundle::Diagnostic>),
     #[error(transparent)]
@@ -43,6 +41,13 @@ pub(crate) enum Error {
 }
 
 impl Error {
+    pub(crate) fn unusable(
+        path: &std::path::Path,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        Self::Unusable { path: path.to_owned(), source: Box::new(cause) }
+    }
+
     pub(crate) fn failed(message: impl Into<String>) -> Self {
         Self::Failed { message: message.into(), advice: None }
     }

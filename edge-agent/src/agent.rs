@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use atoll_protocol::{ClusterName, JoinError, Status, api};
+use atoll_protocol::{ClusterName, JoinError, api};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio_util::sync::CancellationToken;
 
@@ -12,6 +12,7 @@ use crate::health::Health;
 use crate::identity::Identity;
 use crate::lease::Lease;
 use crate::render::{self, RenderError};
+use crate::resolve::Setback;
 use crate::store::Store;
 use crate::supervisor::Supervisor;
 use crate::vault::VaultError;
@@ -56,6 +57,20 @@ pub(crate) enum Cause {
     Enrolment(#[source] api::Error),
     #[error("cannot use the cluster's identity")]
     Identity(#[from] JoinError),
+    #[error("the package is refused: {0}")]
+    Package(String),
+    #[error("no agent answers in namespace {0}; check that it runs")]
+    NoAnswer(String),
+    #[error("cannot ask the cluster")]
+    Cluster(#[source] crate::call::CallError),
+    #[error(transparent)]
+    Adoption(crate::helm_record::RecordError),
+    #[error("{0}")]
+    Unadoptable(String),
+    #[error("Fleet's agent runs in namespace {0}, and uninstalls what it no longer knows; stop it first")]
+    FleetAgent(String),
+    #[error("Atoll's agent runs on this cluster, or its Lease cannot be written; stop the agent first")]
+    AgentRuns,
     #[error("no agent has stored a status in namespace {0}; name the agent's with --namespace")]
     NoStatus(String),
     #[error(
@@ -63,6 +78,15 @@ pub(crate) enum Cause {
          check --join and --kubeconfig"
     )]
     OtherCluster { namespace: String, found: ClusterName, given: ClusterName },
+}
+
+impl From<Setback> for Cause {
+    fn from(setback: Setback) -> Self {
+        Self::Unadoptable(match setback {
+            Setback::Failed(failure) => failure.message,
+            Setback::Outage => "the API server does not answer".to_owned(),
+        })
+    }
 }
 
 impl<T: Into<Cause>> From<T> for Error {
@@ -113,14 +137,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
     Ok(())
 }
 
-/// The status that a cluster's agent last stored there. It needs neither the agent nor a hub.
-pub async fn stored_status(kubeconfig: &Path, namespace: &str) -> Result<(ClusterName, Status), Error> {
-    let stored = Store::new(client(Some(kubeconfig)).await?, namespace).status().await?;
-    let stored = stored.ok_or_else(|| Cause::NoStatus(namespace.to_owned()))?;
-    Ok((stored.cluster, stored.status))
-}
-
-async fn client(kubeconfig: Option<&Path>) -> Result<kube::Client, Cause> {
+pub(crate) async fn client(kubeconfig: Option<&Path>) -> Result<kube::Client, Cause> {
     let config = match kubeconfig {
         Some(path) => {
             let unusable = |error| Cause::Kubeconfig(path.to_owned(), error);

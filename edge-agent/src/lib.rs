@@ -4,10 +4,12 @@
 //! its order into a stored revision and, apart from that, *maintains* the current revision. Maintenance
 //! reads nothing but the cluster, so it goes on without hub, broker or registry.
 
+mod adopt;
 mod agent;
 mod backoff;
 mod board;
 mod call;
+mod cargo;
 mod cluster;
 mod deployment;
 mod drift;
@@ -29,9 +31,12 @@ mod site;
 mod store;
 mod supervisor;
 mod vault;
+mod visit;
 
-pub use agent::{Config, Error, run, stored_status};
+pub use adopt::{Adopter, Candidate};
+pub use agent::{Config, Error, run};
 pub use identity::Identity;
+pub use visit::Visit;
 
 /// Runs parsing, hashing and disk work where it cannot hold up healing.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -1,11 +1,11 @@
 //! Rendering away from any cluster, by the same code as an agent's.
 
 use atoll_protocol::spec::ValuesLayer;
-use atoll_protocol::{BundleName, Files, Spec};
+use atoll_protocol::{Blob, BundleName, Files, Spec};
 use serde_json::Value;
 
-use crate::fetch::{FetchError, Fetcher};
-use crate::manifest::Object;
+use crate::fetch::{FetchError, FetchedChart, Fetcher};
+use crate::manifest::{Manifests, Object};
 use crate::render::{self, Job, RenderError, Target};
 use crate::resolve::values;
 
@@ -63,7 +63,34 @@ impl Previewer {
         files: &Files,
         pin: Option<&str>,
     ) -> Result<Preview, PreviewError> {
-        self.render(bundle, spec, files, pin).await.map_err(PreviewError)
+        let chart = self.fetch(spec, files, pin).await?;
+        self.render(bundle, spec, files, chart.as_ref()).await.map_err(PreviewError)
+    }
+
+    /// The same, and the chart as a package carries it.
+    pub async fn pack(
+        &self,
+        bundle: &BundleName,
+        spec: &Spec,
+        files: &Files,
+        pin: Option<&str>,
+    ) -> (Option<Blob>, Result<Preview, PreviewError>) {
+        match self.fetch(spec, files, pin).await {
+            Ok(chart) => (
+                chart.as_ref().map(Blob::pack),
+                self.render(bundle, spec, files, chart.as_ref()).await.map_err(PreviewError),
+            ),
+            Err(error) => (None, Err(error)),
+        }
+    }
+
+    async fn fetch(
+        &self,
+        spec: &Spec,
+        files: &Files,
+        pin: Option<&str>,
+    ) -> Result<Option<FetchedChart>, PreviewError> {
+        self.fetcher.chart(&spec.content, files, pin).await.map_err(|error| PreviewError(error.into()))
     }
 
     async fn render(
@@ -71,10 +98,9 @@ impl Previewer {
         bundle: &BundleName,
         spec: &Spec,
         files: &Files,
-        pin: Option<&str>,
+        chart: Option<&FetchedChart>,
     ) -> Result<Preview, Cause> {
         let content = &spec.content;
-        let chart = self.fetcher.chart(content, files, pin).await?;
         let (mut merged, mut warnings) = (serde_json::Map::new(), Vec::new());
         for layer in &content.values {
             match (layer, values::source(layer)) {
@@ -90,15 +116,29 @@ impl Previewer {
             }
         }
         let target = Target::Offline { kube_version: self.kube_version.as_deref() };
-        let chart = chart.as_ref().map(|chart| &chart.files);
+        let chart = chart.map(|chart| &chart.files);
         let job = Job { bundle, content, files, chart, values: &merged, revision: 1, upgrade: false, target };
-        let manifests = render::render(job).await?;
-        warnings.extend(manifests.warnings);
-        Ok(Preview {
-            objects: manifests.objects.into_iter().map(Object::into_value).collect(),
-            hooks: manifests.hooks.into_iter().map(|hook| hook.object.into_value()).collect(),
-            crds: manifests.crds.into_iter().map(Object::into_value).collect(),
+        let encrypted = files
+            .iter()
+            .filter(|(path, bytes)| atoll_bundle::sops::format(path, bytes).is_some())
+            .map(|(path, _)| path);
+        let encrypted = encrypted.chain(content.encrypted_values.keys());
+        warnings.extend(
+            encrypted.map(|path| format!("{path} is shown as it is: it is decrypted on the cluster")),
+        );
+        let mut manifests = render::render(job).await?;
+        manifests.warnings.splice(..0, warnings);
+        Ok(manifests.into())
+    }
+}
+
+impl From<Manifests> for Preview {
+    fn from(Manifests { objects, hooks, crds, warnings, .. }: Manifests) -> Self {
+        Self {
+            objects: objects.into_iter().map(Object::into_value).collect(),
+            hooks: hooks.into_iter().map(|hook| hook.object.into_value()).collect(),
+            crds: crds.into_iter().map(Object::into_value).collect(),
             warnings,
-        })
+        }
     }
 }

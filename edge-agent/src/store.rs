@@ -9,8 +9,11 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::backoff::Backoff;
+use crate::cargo::{Answer, Cargo, Errand};
+use crate::cluster::core_id;
 use crate::deployment::Record;
 use crate::identity::Enrolment;
+use crate::manifest::ObjectId;
 use crate::revision::Revision;
 use crate::vault::{Key, Vault, VaultError};
 
@@ -18,6 +21,7 @@ const AGENT: &str = "agent";
 const RECORD: &str = "bundle";
 const REVISION: &str = "revision";
 const FILES: &str = "files";
+const CARGO: &str = "cargo";
 
 #[derive(Clone)]
 pub(crate) struct Store(Vault);
@@ -31,6 +35,7 @@ pub(crate) struct Orders {
     pub(crate) previous: Generation,
     /// The `since` of each bundle's last removal.
     pub(crate) removed: BTreeMap<BundleName, Generation>,
+    pub(crate) cargo: Cargo,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +79,45 @@ impl Store {
 
     pub(crate) async fn put_status(&self, status: &StoredStatus) -> Result<(), VaultError> {
         self.0.put(&key(AGENT, "status"), status).await
+    }
+
+    /// The Secret to watch for errands.
+    pub(crate) fn errand_id(namespace: &str) -> ObjectId {
+        core_id("Secret", Some(namespace), &key(AGENT, "errand").secret_name())
+    }
+
+    pub(crate) async fn errand(&self) -> Result<Option<Errand>, VaultError> {
+        self.0.get(&key(AGENT, "errand")).await
+    }
+
+    pub(crate) async fn put_errand(&self, errand: &Errand) -> Result<(), VaultError> {
+        self.0.put(&key(AGENT, "errand"), errand).await
+    }
+
+    pub(crate) async fn answer(&self) -> Result<Option<Answer>, VaultError> {
+        self.0.get(&key(AGENT, "answer")).await
+    }
+
+    pub(crate) async fn put_answer(&self, answer: &Answer) -> Result<(), VaultError> {
+        self.0.put(&key(AGENT, "answer"), answer).await
+    }
+
+    /// A blob that a package has brought.
+    pub(crate) async fn cargo(&self, blob: BlobRef) -> Result<Option<Blob>, VaultError> {
+        let bytes = self.0.get(&key(CARGO, blob.digest)).await?;
+        Ok(bytes.and_then(|bytes| Blob::verify(blob.digest, bytes).ok()))
+    }
+
+    pub(crate) async fn put_cargo(&self, blob: &Blob) -> Result<(), VaultError> {
+        self.0.put(&key(CARGO, blob.reference().digest), blob.bytes()).await
+    }
+
+    pub(crate) async fn retain_cargo(&self, kept: &BTreeSet<BlobRef>) -> Result<(), VaultError> {
+        let kept: BTreeSet<_> = kept.iter().map(|blob| key(CARGO, blob.digest)).collect();
+        for key in self.0.keys(CARGO).await?.iter().filter(|key| !kept.contains(key)) {
+            self.0.delete(key).await?;
+        }
+        Ok(())
     }
 
     /// Every bundle that has a record or a revision, with the numbers of its revisions.

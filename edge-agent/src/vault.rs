@@ -218,7 +218,7 @@ impl Vault {
 
 impl Key {
     /// A legal name that a person can recognise. The hash keeps apart keys that read alike.
-    fn secret_name(&self) -> String {
+    pub(crate) fn secret_name(&self) -> String {
         let words = self.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let mut readable: String = words.map(|word| word.to_ascii_lowercase() + "-").collect();
         readable.truncate(64);

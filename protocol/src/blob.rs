@@ -43,6 +43,11 @@ impl Blob {
         Self { digest: Digest::of(&bytes), bytes }
     }
 
+    /// Names bytes by their own digest.
+    pub fn of_bytes(bytes: Bytes) -> Self {
+        Self { digest: Digest::of(&bytes), bytes }
+    }
+
     /// Takes bytes from a source that need not be trusted.
     pub fn verify(digest: Digest, bytes: Bytes) -> Result<Self, BlobError> {
         if Digest::of(&bytes) == digest { Ok(Self { digest, bytes }) } else { Err(BlobError(digest)) }

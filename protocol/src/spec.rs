@@ -83,6 +83,9 @@ pub struct Content {
     /// Helm values, deep-merged in order.
     #[serde(skip_serializing_if = "is_default")]
     pub values: Vec<ValuesLayer>,
+    /// The text of each values file that SOPS has encrypted, by path. `values` holds their ciphertexts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub encrypted_values: std::collections::BTreeMap<String, String>,
     /// Secrets and ConfigMaps from the hub, which go into `namespace` before the rest.
     #[serde(skip_serializing_if = "is_default")]
     pub downstream_resources: Vec<Value>,

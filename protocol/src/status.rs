@@ -150,6 +150,8 @@ pub enum Stage {
     Fetch,
     /// Reading `valuesFrom`.
     Values,
+    /// Opening files that SOPS has encrypted.
+    Decrypt,
     /// Running Helm, kustomize or overlays.
     Render,
     /// Checking the objects, by rule and by dry run.

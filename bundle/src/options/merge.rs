@@ -58,6 +58,7 @@ impl Helm {
             release_name,
             values: _,
             values_files: _,
+            encrypted_values,
             template_values,
             values_from,
             disable_pre_process,
@@ -79,6 +80,7 @@ impl Helm {
             merge_values(&mut self.values, file.values);
         }
         merge_values(&mut self.values, over.all_values());
+        self.encrypted_values.extend(encrypted_values.clone());
         self.template_values.extend(template_values.clone());
         merge_keyed(&mut self.values_from, values_from, PartialEq::eq);
         if *timeout_seconds != 0 {

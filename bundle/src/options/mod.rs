@@ -52,6 +52,8 @@ pub(crate) struct Helm {
     pub(crate) values: Map<String, Value>,
     /// In order. They win over `values`.
     pub(crate) values_files: Vec<ValuesFile>,
+    /// The text of those that SOPS has encrypted, by path.
+    pub(crate) encrypted_values: BTreeMap<String, String>,
     pub(crate) template_values: BTreeMap<String, String>,
     pub(crate) values_from: Vec<ValuesFrom>,
     pub(crate) disable_pre_process: bool,

@@ -45,6 +45,7 @@ impl Helm {
             release_name: fields.cursor("releaseName").and_then(|at| at.parse(release_name)).flatten(),
             values: fields.get("values"),
             values_files: fields.get("valuesFiles"),
+            encrypted_values: Default::default(),
             template_values: fields.get("templateValues"),
             values_from: values_from.into_iter().flat_map(|entry| entry.0).flatten().collect(),
             disable_pre_process: fields.get("disablePreProcess"),

@@ -76,6 +76,7 @@ impl Release {
             files: self.files.filter(|_| style.needs_files()),
             overlays: overlays.collect(),
             values: inline.map(ValuesLayer::Inline).into_iter().chain(values_from(options)).collect(),
+            encrypted_values: helm.encrypted_values.clone(),
             downstream_resources: copies.collect::<Result<_, Cause>>()?,
             helm_secret: helm.address().and_then(|address| self.helm_secrets.get(address)).cloned(),
             insecure_skip_tls_verify: self.insecure_skip_tls_verify,

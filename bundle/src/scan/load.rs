@@ -12,7 +12,7 @@ use super::vendor::Vendor;
 use crate::definition::{Definition, Mode};
 use crate::diagnostic::{Diagnostic, Fault, Report};
 use crate::release::{Layout, Variant};
-use crate::{Release, Source, lint, path, yaml};
+use crate::{Release, Source, lint, path, sops, yaml};
 
 /// A bundle that loaded, with what lint looks further into.
 pub(crate) struct Bundle {
@@ -124,7 +124,17 @@ impl Loader<'_> {
                 let bytes =
                     self.tree.read(&path, limits::OPTIONS_BYTES).map_err(|fault| fault.line(item.line));
                 let values = bytes.and_then(|bytes| {
-                    yaml::values(&bytes).map_err(|error| Diagnostic::from(error).file(&path))
+                    let mut values =
+                        yaml::values(&bytes).map_err(|error| Diagnostic::from(error).file(&path))?;
+                    if sops::format(&path, &bytes).is_some() {
+                        values.remove("sops");
+                        values.values_mut().for_each(sops::drop_comments);
+                        options
+                            .helm
+                            .encrypted_values
+                            .insert(path.clone(), String::from_utf8_lossy(&bytes).into_owned());
+                    }
+                    Ok(values)
                 });
                 file.values = self.report.ok(values.map_err(Box::new)).unwrap_or_default();
             }

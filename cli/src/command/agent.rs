@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use atoll_edge_agent::Identity;
+use atoll_edge_agent::{Identity, Visit};
 use atoll_protocol::ClusterName;
 
 use super::{Session, argument};
@@ -48,12 +48,31 @@ pub(super) struct Agent {
     cache_dir: Option<PathBuf>,
 }
 
+/// Where an agent is, for the commands that are run at its site.
+#[derive(Debug, clap::Args)]
+pub(super) struct Place {
+    /// The cluster [default: $KUBECONFIG or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub(super) kubeconfig: Option<PathBuf>,
+    /// Its agent's namespace
+    #[arg(short, long, value_name = "NAME", default_value = DEFAULT_NAMESPACE)]
+    pub(super) namespace: String,
+}
+
+impl Place {
+    pub(super) async fn visit(&self) -> Result<Visit, Error> {
+        Ok(Visit::new(self.kubeconfig.as_deref(), &self.namespace).await?)
+    }
+}
+
 impl Agent {
     pub(super) async fn run(self, session: &Session) -> Result<(), Error> {
         let Self { join, token, name, server, http, log, kubeconfig, namespace, cache_dir } = self;
         let identity = match token.zip(name) {
             Some((path, name)) => Identity::Token(
-                argument::text(&path)?.parse().map_err(|source| Error::Token { path, source })?,
+                argument::text(&path)?
+                    .parse::<atoll_protocol::Token>()
+                    .map_err(|error| Error::unusable(&path, error))?,
                 name,
             ),
             None => Identity::Join(argument::join_file(join.unwrap_or_default())?),

@@ -46,7 +46,11 @@ pub(super) fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub(super) fn join_file(path: PathBuf) -> Result<JoinFile, Error> {
-    JoinFile::parse(&text(&path)?).map_err(|source| Error::Join { path, source })
+    JoinFile::parse(&text(&path)?).map_err(|error| Error::unusable(&path, error))
+}
+
+pub(super) fn bytes(path: &Path) -> Result<Vec<u8>, Error> {
+    std::fs::read(path).map_err(|source| Error::Read { path: path.to_owned(), source })
 }
 
 pub(super) fn text(path: &Path) -> Result<String, Error> {

@@ -54,8 +54,7 @@ impl Backup {
 
 impl Restore {
     pub(super) fn run(self, session: &Session) -> Result<(), Error> {
-        let bytes = std::fs::read(&self.file).map_err(|source| Error::Read { path: self.file, source })?;
-        atoll_hub::Backup::parse(&bytes)?.restore(&self.dir)?;
+        atoll_hub::Backup::parse(&super::argument::bytes(&self.file)?)?.restore(&self.dir)?;
         let dir = self.dir.display();
         session.output.show(&json!({"dir": self.dir}), || format!("Restored the hub into {dir}."))?;
         output::note(output::hint(format!(

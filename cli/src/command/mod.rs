@@ -1,6 +1,7 @@
 //! The commands, a module to each. A doc comment on an argument is its help.
 
 mod access;
+mod adopt;
 mod agent;
 mod apply;
 mod argument;
@@ -11,11 +12,13 @@ mod delete;
 mod directory;
 mod events;
 mod explain;
+mod export;
 mod get;
 mod hub;
 mod lint;
 mod manifest;
 mod notify;
+mod package;
 mod plan;
 mod private_file;
 mod render;
@@ -36,7 +39,8 @@ use crate::error::Error;
 use crate::output::{Format, Output, Tone};
 
 /// The commands that ask no hub. Their help leaves out the flags for reaching one.
-const WITHOUT_HUB: [&str; 7] = ["hub", "init", "restore", "agent", "render", "lint", "decode"];
+const WITHOUT_HUB: [&str; 9] =
+    ["import", "package", "hub", "init", "restore", "agent", "render", "lint", "decode"];
 
 /// Delivers Helm charts, kustomizations and manifests to fleets of Kubernetes clusters over NATS
 #[derive(Debug, clap::Parser)]
@@ -92,6 +96,12 @@ enum Command {
     Token(access::Token),
     #[command(subcommand)]
     User(access::User),
+    Export(export::Export),
+    #[command(subcommand)]
+    Package(package::Command),
+    Import(package::Import),
+    Receipt(package::Receipt),
+    Adopt(adopt::Adopt),
     Hub(hub::Hub),
     Init(hub::Init),
     Backup(backup::Backup),
@@ -162,6 +172,11 @@ impl Arguments {
             Command::Token(token) => session.unless_stopped(token.run(&session)).await,
             Command::User(user) => session.unless_stopped(user.run(&session)).await,
             Command::Backup(backup) => session.unless_stopped(backup.run(&session)).await,
+            Command::Export(export) => session.unless_stopped(export.run(&session)).await,
+            Command::Import(import) => session.unless_stopped(import.run(&session)).await,
+            Command::Receipt(receipt) => session.unless_stopped(receipt.run(&session)).await,
+            Command::Adopt(adopt) => session.unless_stopped(adopt.run(&session)).await,
+            Command::Package(package) => package.run(&session),
             Command::Restore(restore) => restore.run(&session),
             Command::Init(init) => init.run(&session),
         }

@@ -72,7 +72,8 @@ impl Status {
     }
 
     async fn stored(&self, session: &Session, kubeconfig: &Path) -> Result<FleetStatus, Error> {
-        let (cluster, mut status) = atoll_edge_agent::stored_status(kubeconfig, &self.namespace).await?;
+        let (cluster, mut status) =
+            atoll_edge_agent::Visit::new(Some(kubeconfig), &self.namespace).await?.status().await?;
         status.bundles.retain(|name, bundle| {
             self.bundle.as_ref().is_none_or(|wanted| wanted == name)
                 && session.workspace.as_ref().is_none_or(|wanted| *wanted == bundle.workspace)

@@ -60,7 +60,7 @@ impl fmt::Display for Difference {
 
 type Side<'a> = Option<(&'a Spec, &'a Preview)>;
 
-pub(super) fn objects(old: Side<'_>, new: Side<'_>) -> Vec<Difference> {
+pub(crate) fn objects(old: Side<'_>, new: Side<'_>) -> Vec<Difference> {
     let (before, after) = (by_id(old), by_id(new));
     let policy = new.or(old).map(|(spec, _)| spec.policy.clone()).unwrap_or_default();
     let mut differences = Vec::new();

@@ -1,6 +1,6 @@
 //! Previews: the hub says which specs would change, and both sides are rendered and compared here.
 
-mod compare;
+pub(crate) mod compare;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -19,11 +19,18 @@ pub(crate) fn list(clusters: &[ClusterInfo], width: Option<usize>) -> Text {
         let name = Tone::Plain.line(scoped(&info.cluster.workspace, &info.cluster.name));
         table.row([
             state(info.state),
-            name.then(Tone::Warning, if info.paused { " (paused)" } else { "" }),
+            name.then(Tone::Warning, if info.paused { " (paused)" } else { "" })
+                .then(Tone::Faint, if info.air_gapped { " (air-gapped)" } else { "" }),
             format!("{}/{}", info.ready, info.desired).into(),
             labels(&info.cluster.labels).into(),
             info.groups.join(",").into(),
-            optional(info.message.as_ref()),
+            info.message
+                .clone()
+                .into_iter()
+                .chain(super::receipt(info.as_of))
+                .collect::<Vec<_>>()
+                .join("; ")
+                .into(),
         ]);
     }
     table.layout(width)

@@ -1,11 +1,13 @@
 //! What people see. Each view is a pure function from a reply to [`Text`](crate::output::Text).
 
 pub(crate) mod access;
+pub(crate) mod adopt;
 pub(crate) mod apply;
 pub(crate) mod cluster;
 pub(crate) mod event;
 pub(crate) mod explain;
 pub(crate) mod lint;
+pub(crate) mod package;
 pub(crate) mod plan;
 pub(crate) mod rollout;
 #[cfg(test)]
@@ -39,6 +41,11 @@ fn state(state: State) -> Line {
 /// A name, with its workspace unless that is the default one.
 fn scoped(workspace: &Workspace, name: impl std::fmt::Display) -> String {
     if *workspace == Workspace::default() { name.to_string() } else { format!("{workspace}/{name}") }
+}
+
+/// How old an air-gapped cluster's status is.
+fn receipt(as_of: Option<jiff::Timestamp>) -> Option<String> {
+    as_of.map(|time| format!("receipt from {}", crate::output::phrase::ago(time, jiff::Timestamp::now())))
 }
 
 fn optional(text: Option<impl std::fmt::Display>) -> Line {

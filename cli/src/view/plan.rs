@@ -61,14 +61,20 @@ fn group(group: &Group) -> Text {
     let mut body: Text = group.error.iter().map(|error| Tone::Bad.line(error)).collect();
     body.extend(group.notes.iter().map(|note| Tone::Warning.line(note)));
     body.extend(group.settings.iter().flat_map(|diff| lines(diff)));
-    for object in &group.objects {
-        body.push(heading(object));
-        body.extend(object.diff.iter().flat_map(|diff| lines(diff)).map(|line| line.indented(4)));
-    }
+    body.extend(differences(&group.objects));
     if body.is_empty() {
         body.push(Tone::Faint.line("no object would change"));
     }
     text.extend(body.indented(2));
+    text
+}
+
+pub(super) fn differences(objects: &[Difference]) -> Text {
+    let mut text = Text::default();
+    for object in objects {
+        text.push(heading(object));
+        text.extend(object.diff.iter().flat_map(|diff| lines(diff)).map(|line| line.indented(4)));
+    }
     text
 }
 

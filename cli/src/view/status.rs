@@ -132,12 +132,18 @@ fn release(deployment: &Deployment) -> String {
 }
 
 fn details(deployment: &Deployment) -> String {
-    match (&deployment.message, deployment.last_state, &deployment.chart) {
+    let details = match (&deployment.message, deployment.last_state, &deployment.chart) {
         (Some(message), Some(last), _) => format!("{message}; it was {last}"),
         (Some(message), None, _) => message.clone(),
         (None, _, Some(chart)) => format!("chart {} {}", chart.name, chart.version),
         (None, _, None) => String::new(),
-    }
+    };
+    Some(details)
+        .filter(|it| !it.is_empty())
+        .into_iter()
+        .chain(super::receipt(deployment.as_of))
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 #[cfg(test)]

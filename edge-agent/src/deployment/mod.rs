@@ -80,6 +80,7 @@ impl Worker {
     /// Works until the bundle is uninstalled, and returns its name. It may be dropped at any point.
     pub(crate) async fn run(mut self) -> BundleName {
         let (mut board, mut registries) = (self.site.board.subscribe(), self.site.registries.clone());
+        let mut cargo = self.site.cargo.subscribe();
         registries.mark_unchanged();
         loop {
             board.mark_unchanged();
@@ -104,6 +105,7 @@ impl Worker {
                 Some(()) = monitor => {}
                 Ok(()) = board.changed(), if heeds_board => {}
                 Ok(()) = registries.changed() => self.resolver.retry_now(),
+                Ok(()) = cargo.changed() => self.resolver.retry_now(),
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             }
         }

@@ -131,6 +131,25 @@ impl Record {
         }
     }
 
+    /// For a release that someone else installed, and whose revision is in place. No rollout is due.
+    pub(crate) fn adopted(
+        entry: Entry,
+        mut header: Header,
+        sequence: u64,
+        finished: BTreeSet<ObjectId>,
+    ) -> Self {
+        header.was_ready = true;
+        let number = header.number;
+        Self {
+            history: vec![header],
+            current: Some(number),
+            last_number: number,
+            sequence,
+            finished,
+            ..Self::new(entry)
+        }
+    }
+
     /// Stands in for a record that cannot be read. It changes nothing until a later order comes.
     pub(crate) fn damaged(entry: Entry, last_number: u64, objects: BTreeSet<ObjectId>) -> Self {
         let attempt = Attempt { failure: Some(damage("the bundle's stored record")), ..Attempt::default() };

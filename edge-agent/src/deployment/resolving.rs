@@ -163,10 +163,11 @@ impl Worker {
 
     /// Looks for a newer version when that is `due`. What runs is fine, so a failure is only logged.
     fn poll(&mut self, due: Option<Instant>) {
-        let is_undone = self.record.order().is_none_or(|order| order.rollback);
-        let Some(spec) =
-            self.record.attempt.spec.clone().filter(|spec| spec.policy.poll_seconds > 0 && !is_undone)
+        let Some(reference) = self.record.order().filter(|order| !order.rollback).map(|order| order.spec)
         else {
+            return;
+        };
+        let Some(spec) = self.record.attempt.spec.clone().filter(|spec| spec.policy.poll_seconds > 0) else {
             return;
         };
         if due.is_none_or(|due| due > Instant::now()) {
@@ -176,7 +177,7 @@ impl Worker {
         }
         let (site, bundle) = (self.site.clone(), self.bundle.clone());
         self.resolver.start(async move {
-            let fetched = resolve::fetch(&site, &bundle, &spec, None).await;
+            let fetched = resolve::fetch(&site, &bundle, (reference, &spec), None).await;
             let fetched =
                 fetched.inspect_err(|why| tracing::warn!(%bundle, ?why, "cannot look for a newer chart"));
             Ok(Progress::Polled(fetched.ok().and_then(|fetched| Some(fetched.resolved?.version))))
@@ -224,7 +225,7 @@ impl Worker {
                     .or(running.map(|chart| &chart.version))
                     .cloned();
                 self.resolver.start(async move {
-                    resolve::fetch(&site, &bundle, &spec, pin).await.map(Progress::Fetched)
+                    resolve::fetch(&site, &bundle, (order.spec, &spec), pin).await.map(Progress::Fetched)
                 });
             }
             Next::ReadValues => {

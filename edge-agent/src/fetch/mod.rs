@@ -48,7 +48,8 @@ pub(crate) struct Fetcher {
 }
 
 /// A chart that Helm can render without a network.
-#[derive(Debug)]
+/// Packages carry it in this form.
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct FetchedChart {
     /// By their paths below the folder of `Chart.yaml`.
     pub(crate) files: Files,

@@ -102,6 +102,22 @@ impl Writer {
         }
     }
 
+    /// Takes an object of the bundle's own release in place, if it exists and nobody else has taken it.
+    pub(crate) async fn adopt(&self, object: &Object) -> Result<(), ApiError> {
+        let Some(seen) = self.site.cluster.live(object).await?.as_ref().map(Sighting::of) else {
+            return Ok(());
+        };
+        let is_anothers = matches!(self.claim(&object.id(), &seen), Claim::Foreign(owner) if owner != Owner::Unknown && owner != Owner::Helm(self.claimant.release.clone()));
+        let policy = Policy { take_ownership: !is_anothers, force: false, ..self.policy.clone() };
+        let taker = Self {
+            site: self.site.clone(),
+            claimant: self.claimant.clone(),
+            policy,
+            acting: self.acting.clone(),
+        };
+        taker.put(object, &seen, Taking::IfAllowed).await.map(drop)
+    }
+
     /// Asks the API server whether it would take [`Writer::put`].
     pub(crate) async fn rehearse(&self, object: &Object, seen: &Sighting) -> Result<(), ApiError> {
         let live = if seen.found.is_some() { self.site.cluster.live(object).await? } else { None };
@@ -109,7 +125,7 @@ impl Writer {
     }
 
     /// What the object would become.
-    pub(super) async fn dry_run(&self, object: &Object, live: Option<&Value>) -> Result<Value, ApiError> {
+    pub(crate) async fn dry_run(&self, object: &Object, live: Option<&Value>) -> Result<Value, ApiError> {
         let mut desired = self.conceded(object, live).await?;
         let recreates = live.is_some_and(|live| switches_to_recreate(object, live));
         if recreates {

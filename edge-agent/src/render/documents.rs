@@ -7,7 +7,7 @@ use super::RenderError;
 use crate::manifest::Object;
 
 /// The objects of a file in which every document must be one.
-pub(super) fn objects(file: &str, bytes: &[u8]) -> Result<Vec<Object>, RenderError> {
+pub(crate) fn objects(file: &str, bytes: &[u8]) -> Result<Vec<Object>, RenderError> {
     flattened(file, bytes)?.into_iter().map(|document| object(file, document)).collect()
 }
 

@@ -9,6 +9,7 @@ mod helm;
 mod kustomize;
 mod overlay;
 mod raw;
+mod sops;
 mod strategic;
 mod workshop;
 
@@ -18,8 +19,10 @@ use atoll_protocol::spec::Content;
 use atoll_protocol::{BundleName, Digest, Files, limits};
 use serde_json::{Map, Value};
 
+pub(crate) use self::documents::objects as objects_in;
 pub(crate) use self::error::RenderError;
 pub(crate) use self::helm::check_installed;
+pub(crate) use self::sops::decrypt;
 use crate::manifest::{ChartInfo, Manifests, Object};
 
 /// Everything that a render depends on.

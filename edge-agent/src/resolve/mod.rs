@@ -5,6 +5,7 @@
 
 mod check;
 mod crds;
+mod decrypt;
 mod place;
 pub(crate) mod values;
 
@@ -14,8 +15,12 @@ use std::sync::Arc;
 use atoll_protocol::status::{Failure, ResolvedChart, Stage};
 use atoll_protocol::{Blob, BlobRef, BundleName, Deploy, Digest, Files, Spec, causes};
 
+use serde::de::DeserializeOwned;
+
+use self::decrypt::Opened;
 pub(crate) use self::values::{Values, references};
 use crate::cluster::{ApiError, Fault};
+use crate::fetch::FetchedChart;
 use crate::helm_record;
 use crate::maintain::Writer;
 use crate::manifest::{Manifests, Object, ObjectId};
@@ -28,7 +33,7 @@ use crate::site::Site;
 const KEPT_FILES_BYTES: u64 = 16 << 20;
 
 /// Why a step gave no result.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Setback {
     /// The API server did not answer, which says nothing about the order.
     Outage,
@@ -106,17 +111,43 @@ pub(crate) async fn spec(site: &Site, reference: BlobRef) -> Result<Spec, Setbac
 pub(crate) async fn fetch(
     site: &Site,
     bundle: &BundleName,
-    spec: &Spec,
+    (reference, spec): (BlobRef, &Spec),
     pin: Option<String>,
 ) -> Result<Fetched, Setback> {
     let files = match spec.content.files {
         Some(reference) => files(site, bundle, spec, reference).await?,
         None => Files::new(),
     };
-    let chart = site.fetcher.chart(&spec.content, &files, pin.as_deref()).await;
-    let chart = chart.map_err(|error| Setback::passing(Stage::Fetch, error))?;
-    let (chart, resolved) = chart.map_or((None, None), |chart| (Some(chart.files), chart.resolved));
-    Ok(Fetched { files, chart, resolved, asked: pin })
+    let packed = site
+        .cargo
+        .borrow()
+        .bundles
+        .get(bundle)
+        .filter(|freight| freight.spec == reference)
+        .and_then(|freight| freight.chart);
+    if let Some(packed) = packed {
+        let FetchedChart { files: chart, resolved } =
+            unpack(blob(site, packed).await?, "the packed chart").await?;
+        if pin.as_ref().zip(resolved.as_ref()).is_none_or(|(pin, resolved)| *pin == resolved.version) {
+            return Ok(Fetched { files, chart: Some(chart), resolved, asked: pin });
+        }
+    }
+    Fetched::from_source(site, spec, files, pin).await
+}
+
+impl Fetched {
+    /// Gets the chart from where the spec says that it is.
+    pub(crate) async fn from_source(
+        site: &Site,
+        spec: &Spec,
+        files: Files,
+        pin: Option<String>,
+    ) -> Result<Self, Setback> {
+        let chart = site.fetcher.chart(&spec.content, &files, pin.as_deref()).await;
+        let chart = chart.map_err(|error| Setback::passing(Stage::Fetch, error))?;
+        let (chart, resolved) = chart.map_or((None, None), |chart| (Some(chart.files), chart.resolved));
+        Ok(Self { files, chart, resolved, asked: pin })
+    }
 }
 
 /// A change in `valuesFrom` needs a new render, perhaps while the hub is away. For that, files are kept.
@@ -130,49 +161,114 @@ async fn files(site: &Site, bundle: &BundleName, spec: &Spec, reference: BlobRef
     if keep && let Err(error) = site.store.put_files(bundle, &files).await {
         tracing::warn!(%bundle, "cannot keep the bundle's files: {}", causes(&error));
     }
-    let unpacked = crate::blocking(move || files.unpack()).await;
-    unpacked
-        .map_err(|error| Setback::lasting(Stage::Spec, format!("cannot read the bundle's files: {error}")))
+    unpack(files, "the bundle's files").await
 }
 
+async fn unpack<T: DeserializeOwned + Send + 'static>(blob: Blob, what: &str) -> Result<T, Setback> {
+    let unpacked = crate::blocking(move || blob.unpack()).await;
+    unpacked.map_err(|error| Setback::lasting(Stage::Spec, format!("cannot read {what}: {error}")))
+}
+
+/// From a package if one has brought it, or else from the hub.
 async fn blob(site: &Site, reference: BlobRef) -> Result<Blob, Setback> {
-    site.link.blob(reference).await.map_err(|error| Setback::passing(Stage::Spec, error))
+    let is_packed = site.cargo.borrow().blobs().contains(&reference);
+    if is_packed {
+        match site.store.cargo(reference).await {
+            Ok(Some(blob)) => return Ok(blob),
+            Err(error) if !error.is_refusal() => return Err(Setback::Outage),
+            _lost => {}
+        }
+    }
+    let link = site
+        .link
+        .as_ref()
+        .ok_or_else(|| Setback::passing(Stage::Spec, "a part of the package is lost; import a new one"))?;
+    link.blob(reference).await.map_err(|error| Setback::passing(Stage::Spec, error))
 }
 
 /// Renders and checks. The only thing that it changes on the cluster is to create a chart's `crds/`.
 pub(crate) async fn revision(site: &Arc<Site>, request: &Request) -> Result<Rendered, Setback> {
-    unredacted(site, request).await.map_err(|setback| match setback {
-        Setback::Failed(failure) => {
-            Setback::Failed(Failure { message: request.values.redact(failure.message), ..failure })
+    unredacted(site, request).await.map_err(|setback| request.redact(setback))
+}
+
+/// What a revision with this number of Helm's would hold. It changes nothing.
+pub(crate) async fn rehearsal(
+    site: &Arc<Site>,
+    request: &Request,
+    sequence: u64,
+) -> Result<Revision, Setback> {
+    let inputs = request.open(site).await?;
+    let manifests = render(site, request.job(site, &inputs, sequence), &inputs)
+        .await
+        .map_err(|setback| request.redact(setback))?;
+    Ok(as_revision(site, request, manifests).await?.1)
+}
+
+/// Makes a revision of manifests that were rendered elsewhere.
+pub(crate) async fn as_revision(
+    site: &Arc<Site>,
+    request: &Request,
+    manifests: Manifests,
+) -> Result<(Header, Revision), Setback> {
+    let writer = request.writer(site);
+    let revision = place::place(&writer, &request.spec.content, manifests).await?;
+    Ok((header(request, writer.claimant.release, &revision.manifests.objects), revision))
+}
+
+impl Request {
+    fn redact(&self, setback: Setback) -> Setback {
+        match setback {
+            Setback::Failed(failure) => {
+                Setback::Failed(Failure { message: self.values.redact(failure.message), ..failure })
+            }
+            outage => outage,
         }
-        outage => outage,
-    })
+    }
+
+    fn writer(&self, site: &Arc<Site>) -> Writer {
+        let Spec { content, policy, .. } = &*self.spec;
+        let release = Release { name: content.release_name.clone(), namespace: content.namespace.clone() };
+        Writer::new(
+            site.clone(),
+            Claimant { bundle: self.bundle.clone(), release },
+            policy.clone(),
+            self.values.user.as_deref(),
+        )
+    }
+
+    async fn open(&self, site: &Site) -> Result<Opened, Setback> {
+        decrypt::inputs(site, &self.spec.content, &self.fetched.files, self.fetched.chart.as_ref()).await
+    }
+
+    fn job<'a>(&'a self, site: &'a Site, inputs: &'a Opened, sequence: u64) -> Job<'a> {
+        Job {
+            bundle: &self.bundle,
+            content: &inputs.content,
+            files: &inputs.files,
+            chart: inputs.chart.as_ref(),
+            values: &self.values.merged,
+            revision: sequence,
+            upgrade: sequence > 1,
+            target: Target::Cluster {
+                kubeconfig: site.kubeconfig.as_deref(),
+                user: self.values.user.as_deref(),
+            },
+        }
+    }
 }
 
 async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Setback> {
-    let Request { bundle, spec, fetched, values, .. } = request;
-    let release =
-        Release { name: spec.content.release_name.clone(), namespace: spec.content.namespace.clone() };
-    let sequence = last_sequence(site, &release, request).await + 1;
-    let claimant = Claimant { bundle: bundle.clone(), release };
-    let writer = Writer::new(site.clone(), claimant, spec.policy.clone(), values.user.as_deref());
-    let job = Job {
-        bundle,
-        content: &spec.content,
-        files: &fetched.files,
-        chart: fetched.chart.as_ref(),
-        values: &values.merged,
-        revision: sequence,
-        upgrade: sequence > 1,
-        target: Target::Cluster { kubeconfig: site.kubeconfig.as_deref(), user: values.user.as_deref() },
-    };
+    let (Request { bundle, spec, .. }, writer) = (request, request.writer(site));
+    let sequence = last_sequence(site, &writer.claimant.release, request).await + 1;
+    let inputs = request.open(site).await?;
+    let job = request.job(site, &inputs, sequence);
 
-    let mut manifests = match render(site, job).await {
+    let mut manifests = match render(site, job, &inputs).await {
         Ok(manifests) => manifests,
         Err(failure) => {
             let consulted = Some(crds::consulted(site, job).await?).filter(|crds| !crds.is_empty());
             crds::create(&writer, &consulted.ok_or(failure)?).await?;
-            render(site, job).await?
+            render(site, job, &inputs).await?
         }
     };
     let absent = crds::absent(site, &manifests, job.upgrade).await?;
@@ -180,7 +276,7 @@ async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Set
         // As in Helm, templates see the kinds of `crds/`. They are created only for a sound revision.
         check::check(&writer, &place::place(&writer, &spec.content, manifests).await?, request).await?;
         crds::create(&writer, &absent).await?;
-        manifests = render(site, job).await?;
+        manifests = render(site, job, &inputs).await?;
     }
     let mut revision = place::place(&writer, &spec.content, manifests).await?;
     let inherited = check::check(&writer, &revision, request).await?;
@@ -190,9 +286,12 @@ async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Set
     Ok(Rendered { header, revision, sequence, upgrade: job.upgrade, inherited })
 }
 
-async fn render(site: &Site, job: Job<'_>) -> Result<Manifests, Setback> {
+async fn render(site: &Site, job: Job<'_>, inputs: &Opened) -> Result<Manifests, Setback> {
     let _turn = site.renders.acquire().await;
-    Ok(render::render(job).await?)
+    render::render(job).await.map_err(|error| {
+        let missed = inputs.shut.iter().find(|(path, _)| error.to_string().contains(path.as_str()));
+        missed.map_or_else(|| error.into(), |(_, setback)| setback.clone())
+    })
 }
 
 /// Helm's number of the release's last revision, or 0. A release that someone else began is carried on.

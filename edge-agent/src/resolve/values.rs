@@ -9,7 +9,7 @@ use atoll_protocol::status::Stage;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
-use super::Setback;
+use super::{Setback, decrypt};
 use crate::cluster::core_id;
 use crate::manifest::ObjectId;
 use crate::site::Site;
@@ -34,9 +34,12 @@ impl Values {
     pub(crate) async fn gather(site: &Site, content: &Content) -> Result<Self, Setback> {
         let user = user(site, content).await?;
         let (mut merged, mut read_here, mut secrets) = (Map::new(), Vec::new(), BTreeSet::new());
+        let plaintexts = decrypt::values(site, content).await?;
+        plaintexts.values().for_each(|value| collect_texts(value, &mut secrets));
         for layer in &content.values {
             if let ValuesLayer::Inline(values) = layer {
                 merge_values(&mut merged, values.clone());
+                merged.values_mut().for_each(|value| decrypt::substitute(value, &plaintexts));
             }
             let Some((id, key)) = source(layer) else { continue };
             let values = match sent_along(content, &id) {

@@ -7,15 +7,14 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use atoll_broker_config::Keys;
-use atoll_protocol::{Blob, Digest, PublicKey, decode, encode};
+use atoll_protocol::{Blob, PublicKey, seal, unseal};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::folder::{Folder, KEYS, LAYOUT, failed};
 use super::{Broker, BrokerError};
 
-const MAGIC: &[u8] = b"atoll backup\n";
-const VERSION: u32 = 1;
+const KIND: &str = "backup";
 const PENDING: &str = "restored.backup";
 
 /// Whoever reads one controls every cluster of its hub.
@@ -25,13 +24,6 @@ pub struct Backup {
     layout: String,
     records: Bytes,
     files: Vec<Bytes>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Envelope {
-    version: u32,
-    digest: Digest,
-    body: Bytes,
 }
 
 impl Backup {
@@ -57,23 +49,12 @@ impl Backup {
 
     /// The file's content.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let body = Bytes::from(encode(self));
-        [MAGIC, &encode(&Envelope { version: VERSION, digest: Digest::of(&body), body })].concat()
+        seal(KIND, self)
     }
 
     /// Reads and checks a file's content.
     pub fn parse(bytes: &[u8]) -> Result<Self, BrokerError> {
-        let damaged = |_| BrokerError::Backup("it is damaged or cut short");
-        let envelope = bytes
-            .strip_prefix(MAGIC)
-            .ok_or(BrokerError::Backup("it is not a file that `atoll backup` wrote"))?;
-        match decode(envelope).map_err(damaged)? {
-            Envelope { version, .. } if version > VERSION => {
-                Err(BrokerError::Backup("a later Atoll wrote it; upgrade this one"))
-            }
-            Envelope { digest, body, .. } if Digest::of(&body) == digest => decode(&body).map_err(damaged),
-            _ => Err(BrokerError::Backup("it does not match its digest")),
-        }
+        unseal(KIND, bytes).map_err(BrokerError::Backup)
     }
 
     /// Fills a folder that holds no hub. The keys come last, so a restore that is cut short can be repeated.
@@ -89,8 +70,7 @@ impl Backup {
 
     /// The hub's records, and the files that they name.
     pub(crate) fn into_blobs(self) -> (Blob, Vec<Blob>) {
-        let blob = |bytes| Blob::verify(Digest::of(&bytes), bytes).expect("the digest is of these bytes");
-        (blob(self.records), self.files.into_iter().map(blob).collect())
+        (Blob::of_bytes(self.records), self.files.into_iter().map(Blob::of_bytes).collect())
     }
 }
 

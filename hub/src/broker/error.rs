@@ -58,8 +58,8 @@ pub enum BrokerError {
     BadRoutes,
     #[error(transparent)]
     Certificate(#[from] atoll_broker_config::CertificateError),
-    #[error("cannot use the backup: {0}")]
-    Backup(&'static str),
+    #[error("cannot use the backup")]
+    Backup(#[source] atoll_protocol::SealError),
     #[error("{0} is the folder of another hub than the one that answered; check --dir and --server")]
     OtherHub(PathBuf),
     #[error("{0} holds a hub already; restore into a new folder")]

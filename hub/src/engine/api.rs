@@ -54,6 +54,9 @@ impl Engine<'_> {
                     self.broker.keys.user_jwt(&request.name, request.role, &request.key).map_err(invalid)?;
                 self.fleet.add_user(request).map(|()| self.login(jwt))
             }
+            api::GetAssignment::SUBJECT => self.assignment(&call.body::<api::GetAssignment>()?.name),
+            api::SignWaybill::SUBJECT => self.sign_waybill(call.body()?),
+            api::ApplyReceipt::SUBJECT => self.apply_receipt(call.body()?).await,
             api::ListEvents::SUBJECT => self.list_events(call.body()?).await.map(|reply| json(&reply)),
 
             api::ApplyResources::SUBJECT => {
@@ -205,6 +208,6 @@ fn resources(call: &Call) -> Result<api::ApplyResources, api::Error> {
     }
 }
 
-fn unavailable(error: &dyn std::error::Error) -> api::Error {
+pub(super) fn unavailable(error: &dyn std::error::Error) -> api::Error {
     api::Error { code: api::Error::UNAVAILABLE, error: format!("{}; send the request again", causes(error)) }
 }

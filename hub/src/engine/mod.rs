@@ -1,6 +1,7 @@
 //! The hub's one loop. Each turn takes something that has happened, lets the [`Fleet`] decide, stores
 //! what has changed, and only then answers or publishes.
 
+mod air_gap;
 mod api;
 mod follow;
 mod office;
@@ -101,7 +102,10 @@ impl Engine<'_> {
             match notice {
                 Notice::Report(cluster, signed) => {
                     let Some(report) = self.verified(&cluster, &signed) else { continue };
-                    self.fleet.hear(&cluster, report.status.generation);
+                    // A receipt comes round again by this way, and is no sign of life.
+                    if self.fleet.is_news(&report) {
+                        self.fleet.hear(&cluster, report.status.generation);
+                    }
                     self.fleet.take_report(report);
                 }
                 Notice::Beat(heartbeat) => {

@@ -78,6 +78,7 @@ impl Fleet {
             return Err(conflict("the token is used up; make another"));
         }
         let record = self.add_cluster(api::AddCluster {
+            air_gapped: false,
             name,
             workspace: Some(token.workspace),
             labels: token.labels,

@@ -8,7 +8,7 @@ use super::{Fleet, conflict, done, invalid};
 impl Fleet {
     /// Returns the cluster's first assignment.
     pub(crate) fn add_cluster(&mut self, request: api::AddCluster) -> Result<Assignment, api::Error> {
-        let api::AddCluster { name, workspace, labels, key } = request;
+        let api::AddCluster { name, workspace, labels, key, air_gapped } = request;
         labels.iter().try_for_each(|(key, value)| Selector::validate_label(key, value)).map_err(invalid)?;
         self.check_key(&name, &key)?;
         let known = self.tables.clusters.get(&name);
@@ -28,7 +28,7 @@ impl Fleet {
         cluster.workspace = workspace.unwrap_or(cluster.workspace);
         cluster.labels.extend(labels);
         let record = self.tables.clusters.edit_or(&name, || ClusterRecord::new(cluster.clone()));
-        record.key = Some(key.clone());
+        (record.key, record.air_gapped) = (Some(key.clone()), air_gapped);
         self.describe_cluster(cluster.clone());
         Ok(first_assignment(cluster, key))
     }
@@ -64,7 +64,7 @@ impl Fleet {
     /// Orders all that a cluster runs to be removed, with no approval: this is the operator's own word.
     pub(crate) fn drain_cluster(&mut self, name: &ClusterName) -> Result<api::Done, api::Error> {
         let record = self.cluster(name)?;
-        if record.presence == Presence::NeverReported {
+        if record.presence == Presence::NeverReported && !record.air_gapped {
             return self.remove_cluster(name);
         }
         let changed = !record.leaving;

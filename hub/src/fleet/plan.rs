@@ -183,6 +183,7 @@ impl Fleet {
             Some((State::Fallback | State::ErrApplied, status)) => {
                 Condition::Failed(status.message().unwrap_or_default())
             }
+            _ if record.air_gapped => Condition::Updating { since: None },
             Some((_, status)) if status.gated => Condition::Updating { since: None },
             _ => Condition::Updating { since: Some(if was_ready { unready } else { given }) },
         }

@@ -142,6 +142,8 @@ pub(crate) struct ClusterRecord {
     /// It is to be forgotten once its bundles are uninstalled.
     #[serde(default)]
     pub(crate) leaving: bool,
+    /// It never connects, so its silence means nothing.
+    pub(crate) air_gapped: bool,
     pub(crate) paused: bool,
     pub(crate) generation: Generation,
     pub(crate) slots: BTreeMap<BundleName, Slot>,
@@ -310,6 +312,7 @@ impl ClusterRecord {
             cluster,
             key: None,
             leaving: false,
+            air_gapped: false,
             paused: false,
             generation: Generation::default(),
             slots: BTreeMap::new(),

@@ -48,6 +48,7 @@ impl Fleet {
     /// A release from stored state is not given to a cluster until that has said what it runs.
     pub(super) fn is_in_doubt(&self, bundle: &BundleKey, record: &ClusterRecord, placed: &Placed) -> bool {
         record.presence != Presence::NeverReported
+            && !record.air_gapped
             && !self.is_confirmed(record)
             && self.inherited(bundle, placed).is_some()
     }
@@ -132,13 +133,22 @@ impl Fleet {
         }
     }
 
+    /// Whether a report is later than the last.
+    pub(crate) fn is_news(&self, report: &Report) -> bool {
+        self.reports.get(&report.cluster).is_none_or(|(last, _)| last.counter < report.counter)
+    }
+
+    /// When an air-gapped cluster's last receipt was written. A report's counter is its agent's clock.
+    pub(crate) fn as_of(&self, record: &ClusterRecord) -> Option<Timestamp> {
+        let (report, _) = self.reports.get(&record.cluster.name).filter(|_| record.air_gapped)?;
+        Timestamp::from_millisecond(report.counter.try_into().ok()?).ok()
+    }
+
     /// Takes a report that its cluster has signed. Taking one again changes nothing.
     pub(crate) fn take_report(&mut self, report: Report) {
         let name = report.cluster.clone();
         let last = self.reports.get(&name).map(|(last, _)| last);
-        let Some(known) =
-            self.tables.clusters.get(&name).filter(|_| last.is_none_or(|last| last.counter < report.counter))
-        else {
+        let Some(known) = self.tables.clusters.get(&name).filter(|_| self.is_news(&report)) else {
             return;
         };
         let mut record = known.clone();
@@ -216,8 +226,11 @@ impl Fleet {
                 .map_or(self.listening_since, |(heard, _)| self.listening_since.max(*heard));
             last.checked_add(patience).is_ok_and(|end| end < self.now)
         };
-        let online =
-            self.tables.clusters.iter().filter(|(_, record)| matches!(record.presence, Presence::Online(_)));
+        let online = self
+            .tables
+            .clusters
+            .iter()
+            .filter(|(_, record)| matches!(record.presence, Presence::Online(_)) && !record.air_gapped);
         let silent: Vec<_> = online.map(|(name, _)| name).filter(|name| is_silent(name)).cloned().collect();
         for name in silent {
             self.set_presence(

@@ -39,6 +39,15 @@ impl Store {
         self.supersede(cluster, Held { subject, digest, sequence }).await
     }
 
+    /// Stores a report in its agent's stead.
+    pub(crate) async fn put_report(
+        &self,
+        cluster: &ClusterName,
+        report: &Signed<atoll_protocol::Report>,
+    ) -> Result<(), StoreError> {
+        self.connection.publish(subject::status(cluster), HeaderMap::new(), report.to_bytes()).await.map(drop)
+    }
+
     /// Deletes a cluster's assignment and its report.
     pub(crate) async fn forget_cluster(&self, cluster: &ClusterName) -> Result<(), StoreError> {
         {

@@ -43,8 +43,9 @@ pub(super) fn bundles_of(fleet: &Fleet, record: &ClusterRecord) -> BTreeSet<Bund
 
 pub(super) fn deployment(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
     let mut row = if_heard(fleet, bundle, record);
+    row.as_of = fleet.as_of(record);
     match record.presence {
-        _ if row.state == State::Skipped => {}
+        _ if row.state == State::Skipped || record.air_gapped => {}
         Presence::Online(_) => {}
         Presence::NeverReported => set(&mut row, State::Pending, "the cluster has never reported".to_owned()),
         Presence::Offline(_) => {
@@ -99,6 +100,13 @@ fn if_heard(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deploy
                 Some(running) => set(&mut row, State::Fallback, format!("{why}; keeping release {running}")),
                 None => set(&mut row, State::ErrApplied, why.clone()),
             }
+        }
+        (Some(Order::Deploy(deploy)), _) if is_stale && record.air_gapped => {
+            set(
+                &mut row,
+                State::WaitApplied,
+                format!("waiting for a package with release {}, and its receipt", deploy.release),
+            );
         }
         (Some(Order::Deploy(deploy)), _) if is_stale => {
             set(

@@ -30,7 +30,9 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
         bundles_of(fleet, record).iter().map(|bundle| deployment(fleet, bundle, record)).collect();
     rows.retain(|row| row.state != State::Skipped);
     let worst = rows.iter().filter(|row| row.state != State::Ready).min_by_key(|row| row.state);
-    let (state, message) = match (record.presence, worst) {
+    let presence =
+        if record.air_gapped && record.key.is_some() { Presence::Online(fleet.now) } else { record.presence };
+    let (state, message) = match (presence, worst) {
         (Presence::NeverReported, _) if record.key.is_none() => {
             (State::Pending, Some("it has no join file; run `atoll cluster add`".into()))
         }
@@ -53,6 +55,8 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
             .filter(|group| group.contains(&record.cluster))
             .map(|group| group.name.clone())
             .collect(),
+        air_gapped: record.air_gapped,
+        as_of: fleet.as_of(record),
         paused: record.paused,
         ready: rows.iter().filter(|row| row.state == State::Ready).count(),
         desired: rows.len(),

@@ -214,6 +214,13 @@ fn advise(fleet: &Fleet, root: &Deployment) -> (&'static str, String) {
             ),
             _ => ("see what the rollout waits for", format!("atoll rollout {name}")),
         },
+        (State::WaitApplied | State::Removing, _) if record.air_gapped => (
+            "carry a package there, and its receipt back",
+            format!("atoll export --cluster {cluster} --out {cluster}.atoll"),
+        ),
+        (_, Some(Stage::Decrypt)) => {
+            ("encrypt the file for the cluster's key, or give it the right one", status)
+        }
         (_, Some(Stage::Fetch)) => {
             ("mend the chart's address, or the registry; the agent keeps trying", explain)
         }

@@ -9,8 +9,11 @@ use crate::{Assignment, Cluster, ClusterName, Labels, PublicKey, Selector, Signe
 
 /// Admits a cluster. If a Cluster resource describes it already, these labels are added to its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct AddCluster {
+    /// It never connects, and is reached by packages.
+    #[serde(default)]
+    pub air_gapped: bool,
     /// Unique on the hub.
     pub name: ClusterName,
     /// Whose bundles it gets.
@@ -65,6 +68,12 @@ pub struct ClusterInfo {
     /// The ClusterGroups that it is in.
     #[serde(default, skip_serializing_if = "is_default")]
     pub groups: Vec<String>,
+    /// It is reached by packages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub air_gapped: bool,
+    /// If so, when its last receipt was written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub as_of: Option<jiff::Timestamp>,
     /// It is given no changes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,

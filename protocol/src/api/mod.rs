@@ -10,6 +10,7 @@
 mod access;
 mod blob;
 mod cluster;
+mod package;
 mod resource;
 mod rollout;
 mod source;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::access::*;
 pub use self::blob::*;
 pub use self::cluster::*;
+pub use self::package::*;
 pub use self::resource::*;
 pub use self::rollout::*;
 pub use self::source::*;
@@ -104,6 +106,9 @@ endpoints! {
     "blob.check": CheckBlobs => MissingBlobs,
     "blob.put": PutChunk => Done,
     "blob.get": GetChunk => Chunk,
+    "cluster.assignment": GetAssignment => crate::Signed<crate::Assignment>,
+    "package.sign": SignWaybill => crate::Signed<crate::Waybill>,
+    "receipt.apply": ApplyReceipt => Done,
     ;
     "status.why": Why => [Cause],
     "cluster.list": ListClusters => [ClusterInfo],

@@ -88,6 +88,9 @@ pub struct Deployment {
     /// While `Offline`: how it fared when the cluster last spoke.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_state: Option<State>,
+    /// On an air-gapped cluster, when the receipt that this comes from was written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub as_of: Option<jiff::Timestamp>,
     /// The release that it should run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wanted: Option<u64>,
@@ -209,6 +212,7 @@ impl Deployment {
             cluster,
             state,
             last_state: None,
+            as_of: None,
             wanted: None,
             running: None,
             revision: None,

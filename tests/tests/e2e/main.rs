@@ -5,7 +5,9 @@
 // Clippy's exemption for tests does not reach the functions that they share.
 #![allow(clippy::unwrap_used)]
 
+mod adoption;
 mod agent;
+mod air_gap;
 mod command_line;
 mod events;
 mod nats_cli;

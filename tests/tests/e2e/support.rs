@@ -156,3 +156,9 @@ pub(crate) async fn apply_resources(world: &World, resources: &[Value]) {
     let documents: String = resources.iter().map(|resource| format!("---\n{resource}\n")).collect();
     world.atoll("apply -f -").stdin(documents).await.ok();
 }
+
+/// The shell scripts of a page of the manual. A test names each, so that none goes untried.
+pub(crate) fn scripts<const COUNT: usize>(page: &str) -> [&str; COUNT] {
+    let scripts = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    scripts.collect::<Vec<_>>().try_into().unwrap()
+}

@@ -35,6 +35,7 @@ impl Fleet {
             );
             fleet
                 .add_cluster(api::AddCluster {
+                    air_gapped: false,
                     name,
                     workspace: None,
                     labels,

@@ -4,6 +4,7 @@ mod as_helm;
 mod crashes;
 mod dependencies;
 mod drift;
+mod encrypted;
 mod fetching;
 mod hooks;
 mod keeping;

@@ -1,5 +1,7 @@
 //! Takes in assignments, keeps one worker for each bundle, and passes the board on as the status.
 
+mod errands;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,12 +9,11 @@ use std::time::Duration;
 use atoll_protocol::{
     Assignment, BundleName, ClusterName, Entry, Generation, JoinFile, Order, Signed, causes, limits,
 };
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::agent::{Cause, Config};
-use crate::board::Board;
-use crate::cluster::{Cluster, Observer};
+use crate::cargo::Cargo;
 use crate::deployment::{Instruction, Record, Worker};
 use crate::fetch::{Fetcher, registries};
 use crate::health::Health;
@@ -21,7 +22,6 @@ use crate::site::Site;
 use crate::store::{Orders, Store, StoredStatus, insist};
 use crate::vault::VaultError;
 
-const RENDERS_AT_ONCE: usize = 2;
 /// Changes that come this close together make one status.
 const SETTLING: Duration = Duration::from_millis(20);
 const STORE_RETRY: Duration = Duration::from_secs(5);
@@ -29,6 +29,7 @@ const STORE_RETRY: Duration = Duration::from_secs(5);
 /// One term of office. Dropping it stops all work.
 pub(crate) struct Supervisor {
     site: Arc<Site>,
+    join: JoinFile,
     orders: Orders,
     assignment: Assignment,
     offers: watch::Receiver<Offer>,
@@ -58,24 +59,24 @@ impl Supervisor {
 
         let registries = registries::watch(client.clone(), &config.namespace).await;
         let (held, news) = (watch::Sender::new(orders.assignment.clone()), watch::Sender::new(None));
-        let (link, offers) = Link::start(join.clone(), held.subscribe(), news.subscribe(), health.clone());
         let default_cache = || std::env::temp_dir().join(format!("atoll-cache-{}", join.key.public()));
-        let cluster = Cluster::new(client);
-        let site = Arc::new(Site {
-            namespace: config.namespace.clone(),
-            kubeconfig: config.kubeconfig.clone(),
-            observer: Observer::new(cluster.clone()),
-            fetcher: Fetcher::new(config.cache_dir.clone().unwrap_or_else(default_cache), registries.clone()),
-            renders: Semaphore::new(RENDERS_AT_ONCE),
-            board: watch::Sender::new(Board::default()),
-            cluster,
-            store,
-            link,
+        let fetcher =
+            Fetcher::new(config.cache_dir.clone().unwrap_or_else(default_cache), registries.clone());
+        let mut site = Site {
             health,
-            registries,
-        });
-        let (instructions, workers) = (BTreeMap::new(), JoinSet::new());
-        let mut supervisor = Self { site, orders, assignment, offers, held, news, instructions, workers };
+            ..Site::new(client, &config.namespace, config.kubeconfig.as_deref(), fetcher, registries)
+        };
+        let (_, mut offers) = watch::channel(None);
+        if !join.servers.is_empty() {
+            let (link, offered) =
+                Link::start(join.clone(), held.subscribe(), news.subscribe(), site.health.clone());
+            (site.link, offers) = (Some(link), offered);
+        }
+        site.cargo.send_replace(orders.cargo.clone());
+        let (site, join, instructions, workers) =
+            (Arc::new(site), join.clone(), BTreeMap::new(), JoinSet::new());
+        let mut supervisor =
+            Self { site, join, orders, assignment, offers, held, news, instructions, workers };
         supervisor.dispatch(records);
         Ok(supervisor)
     }
@@ -86,35 +87,68 @@ impl Supervisor {
     }
 
     async fn supervise(&mut self) {
+        let errands = self.site.observer.subscribe([Store::errand_id(&self.site.namespace)].into());
+        let (mut news, mut has_news) = (self.news.subscribe(), false);
         loop {
-            tokio::select! {
+            let is_asked = tokio::select! {
                 Ok(()) = self.offers.changed() => {
-                    let offer = self.offers.borrow_and_update().clone();
-                    if let Some((assignment, signed)) = offer {
-                        self.take(assignment, signed).await;
-                    }
+                    self.take_offer().await;
+                    false
+                }
+                () = errands.changed() => !errands.take().is_empty(),
+                true = async { news.wait_for(Option::is_some).await.is_ok() }, if !has_news => {
+                    has_news = true;
+                    true
                 }
                 Some(ended) = self.workers.join_next() => match ended {
-                    Ok(bundle) => drop(self.instructions.remove(&bundle)),
+                    Ok(bundle) => {
+                        self.instructions.remove(&bundle);
+                        false
+                    }
                     // Its record is sound, so the cure is a restart. Going on would hide the bundle.
                     Err(panic) => std::panic::resume_unwind(panic.into_panic()),
                 },
-                else => return,
+            };
+            if is_asked && let Err(error) = self.run_errand().await {
+                tracing::warn!("cannot answer `atoll import` or `atoll receipt`: {}", causes(&error));
             }
             self.dispatch(Vec::new());
         }
     }
 
     /// An assignment is stored before anything is done about it.
-    async fn take(&mut self, assignment: Assignment, signed: Signed<Assignment>) {
-        let removed = remember_removals(&self.orders.removed, &assignment);
-        let orders = Orders { assignment: signed, previous: self.assignment.generation, removed };
-        match insist(|| self.site.store.put_orders(&orders)).await {
-            Ok(()) => {
-                self.held.send_replace(orders.assignment.clone());
-                (self.orders, self.assignment) = (orders, assignment);
-            }
-            Err(error) => tracing::error!("cannot store the assignment: {}", causes(&error)),
+    async fn take(
+        &mut self,
+        assignment: Assignment,
+        signed: Signed<Assignment>,
+        cargo: Cargo,
+    ) -> Result<(), VaultError> {
+        let (removed, cargo) =
+            (remember_removals(&self.orders.removed, &assignment), cargo.for_assignment(&assignment));
+        let is_same = assignment.generation == self.assignment.generation;
+        let previous = if is_same { self.orders.previous } else { self.assignment.generation };
+        let orders = Orders { assignment: signed, previous, removed, cargo };
+        let stored = insist(|| self.site.store.put_orders(&orders)).await;
+        stored.inspect_err(|error| tracing::error!("cannot store the assignment: {}", causes(error)))?;
+        self.held.send_replace(orders.assignment.clone());
+        self.site
+            .cargo
+            .send_if_modified(|cargo| std::mem::replace(cargo, orders.cargo.clone()) != orders.cargo);
+        (self.orders, self.assignment) = (orders, assignment);
+        Ok(())
+    }
+
+    /// A package may have overtaken what the link offers.
+    async fn take_offer(&mut self) {
+        let offer = self.offers.borrow_and_update().clone();
+        let Some((assignment, signed)) =
+            offer.filter(|(offered, _)| offered.generation > self.assignment.generation)
+        else {
+            return;
+        };
+        let cargo = self.orders.cargo.clone();
+        if self.take(assignment, signed, cargo.clone()).await.is_ok() && cargo != self.orders.cargo {
+            self.jettison().await;
         }
     }
 
@@ -204,7 +238,15 @@ async fn stored_orders(
     }
     let assignment = join.record.inspect().expect("reading a join file checks its record");
     let removed = remember_removals(&BTreeMap::new(), &assignment);
-    Ok((Orders { assignment: join.record.clone(), previous: Generation::default(), removed }, assignment))
+    Ok((
+        Orders {
+            assignment: join.record.clone(),
+            previous: Generation::default(),
+            removed,
+            cargo: Cargo::default(),
+        },
+        assignment,
+    ))
 }
 
 /// A record that is lost or damaged is replaced by one that lists what the revisions do, and says so.

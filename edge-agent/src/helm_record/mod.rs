@@ -1,9 +1,11 @@
 //! Helm's own record of a release, written so that `helm list`, `history` and `get manifest` show what
 //! Atoll runs, and so that `helm upgrade` can take it over.
 //!
-//! The agent reads nothing back from it but the highest revision's number, so losing it harms nothing.
+//! Except to adopt a release, nothing is read back but the highest revision's number, so losing it harms nothing.
 //! It holds no values, which may have come from Secrets. Ours are told from Helm's by an annotation:
 //! Helm copies a record's labels to the next, and drops its annotations when it rewrites one.
+
+mod foreign;
 
 use std::io::{Read, Write};
 
@@ -15,6 +17,7 @@ use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions}
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
+pub(crate) use self::foreign::{Installed, inherit, installed};
 use crate::call::{CallError, bounded};
 use crate::manifest::{Manifests, Object};
 
@@ -46,7 +49,7 @@ pub(crate) enum Outcome {
 /// Why Helm's record is not up to date. Nothing else depends on it.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RecordError {
-    #[error("cannot update Helm's record of the release")]
+    #[error("cannot read or write Helm's records")]
     Call(#[from] CallError),
     #[error("cannot encode Helm's record of the release")]
     Encoding(#[from] std::io::Error),
