@@ -34,7 +34,13 @@ impl Identity {
             Self::Token(token, name) => (token, name),
         };
         let key = match insist(|| store.enrolment()).await? {
-            Some(Enrolment::Granted(text)) => return Ok(JoinFile::parse(&text)?),
+            Some(Enrolment::Granted(text)) => {
+                tracing::info!(
+                    "enrolled already; to enrol afresh, delete Secret {}",
+                    Store::enrolment_secret()
+                );
+                return Ok(JoinFile::parse(&text)?);
+            }
             Some(Enrolment::Asked(seed)) => {
                 SigningKey::from_seed(&seed).map_err(atoll_protocol::JoinError::from)?
             }

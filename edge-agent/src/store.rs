@@ -57,6 +57,10 @@ impl Store {
         Self(Vault::new(client, namespace))
     }
 
+    pub(crate) fn enrolment_secret() -> String {
+        key(AGENT, "identity").secret_name()
+    }
+
     pub(crate) async fn enrolment(&self) -> Result<Option<Enrolment>, VaultError> {
         self.0.get(&key(AGENT, "identity")).await
     }

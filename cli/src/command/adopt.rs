@@ -89,17 +89,6 @@ impl Adopt {
 
 fn describe(finding: &mut Finding, spec: &Spec, candidate: &Candidate) {
     finding.objects = compare::objects(Some((spec, &candidate.installed)), Some((spec, &candidate.wanted)));
-    for (object, restarts) in &candidate.drifted {
-        finding.notes.push(format!(
-            "{object} has drifted from the release, and would be put back{}",
-            if *restarts { "; its pods would restart" } else { "" }
-        ));
-    }
-    finding.restarts_pods = finding.objects.iter().any(|it| it.restarts_pods)
-        || candidate.drifted.iter().any(|(_, restarts)| *restarts);
-    finding.verdict = if finding.objects.is_empty() && finding.notes.is_empty() {
-        Verdict::Identical
-    } else {
-        Verdict::WouldChange
-    };
+    finding.restarts_pods = finding.objects.iter().any(|it| it.restarts_pods);
+    finding.verdict = if finding.objects.is_empty() { Verdict::Identical } else { Verdict::WouldChange };
 }

@@ -65,6 +65,9 @@ pub(super) struct Add {
     /// A label for selectors to match. Repeat it for more
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = argument::label, value_delimiter = ',')]
     labels: Vec<(String, String)>,
+    /// It never connects, and gets packages from `atoll export`
+    #[arg(long, conflicts_with = "advertise")]
+    air_gapped: bool,
     #[command(flatten)]
     join: Join,
 }
@@ -74,9 +77,6 @@ pub(super) struct Join {
     /// Where to write the join file
     #[arg(long, value_name = "JOIN_FILE")]
     out: PathBuf,
-    /// It never connects, and gets packages from `atoll export`
-    #[arg(long, conflicts_with = "advertise")]
-    air_gapped: bool,
     /// The brokers as the cluster reaches them [default: as this command does]
     #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = argument::broker_url)]
     advertise: Vec<String>,
@@ -136,8 +136,7 @@ impl Cluster {
 
 impl Add {
     async fn run(self, session: &Session) -> Result<(), Error> {
-        let Self { name, labels, join } = self;
-        let air_gapped = join.air_gapped;
+        let Self { name, labels, air_gapped, join } = self;
         let (workspace, labels) = (session.workspace.clone(), labels.into_iter().collect());
         join.write(session, &name, "Added", |key| api::AddCluster {
             air_gapped,
@@ -159,12 +158,13 @@ impl Join {
         done: &str,
         request: impl FnOnce(PublicKey) -> R,
     ) -> Result<(), Error> {
-        let Self { out, air_gapped, advertise } = self;
+        let Self { out, advertise } = self;
         let is_own =
             |old: &[u8]| JoinFile::parse(&String::from_utf8_lossy(old)).is_ok_and(|it| it.cluster == *name);
         let file = PrivateFile::replacing(&out, is_own)?;
         let (hub, key) = (session.connect().await?, SigningKey::generate());
         let enrolment = hub.call(&request(key.public().clone())).await?;
+        let air_gapped = enrolment.servers.is_empty();
         let servers = if advertise.is_empty() && !air_gapped { hub.servers } else { advertise };
         let join = JoinFile::new(name.clone(), key, servers, enrolment).map_err(CallError::unreadable)?;
         file.write(join.to_text().as_bytes())?;

@@ -73,7 +73,14 @@ impl ApiError {
             422 if says(&IMMUTABLE) => Fault::Immutable,
             400 | 413 | 422 => Fault::Invalid,
             // A field that the schema lacks is answered with a 500, and no retry mends it.
-            500 if says(&["failed to create typed patch object", "request is too large"]) => Fault::Invalid,
+            500 if says(&[
+                "failed to create typed patch object",
+                "failed to convert new object",
+                "request is too large",
+            ]) =>
+            {
+                Fault::Invalid
+            }
             401 | 429 => Fault::Unreachable,
             _ => Fault::Premature,
         };

@@ -150,6 +150,11 @@ impl Record {
         }
     }
 
+    /// Whether no agent has worked on it since it was made or adopted.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.attempt == Attempt::default() && self.rollout.is_none() && self.last_number <= 1
+    }
+
     /// Stands in for a record that cannot be read. It changes nothing until a later order comes.
     pub(crate) fn damaged(entry: Entry, last_number: u64, objects: BTreeSet<ObjectId>) -> Self {
         let attempt = Attempt { failure: Some(damage("the bundle's stored record")), ..Attempt::default() };

@@ -217,12 +217,17 @@ impl Answer {
         self.response.chunk().await.map_err(|error| located(error.into(), self.elsewhere.as_ref()))
     }
 
+    /// Refuses a body that is said to be too large, before any of it is read.
+    pub(super) fn within(self, what: &'static str, limit: usize) -> Result<Self, FetchError> {
+        match self.response.content_length() {
+            Some(length) if length > limit as u64 => Err(FetchError::TooLarge { what, limit }),
+            _ => Ok(self),
+        }
+    }
+
     /// The whole body of a successful answer.
     pub(super) async fn bytes(self, what: &'static str, limit: usize) -> Result<Bytes, FetchError> {
-        let mut answer = self.successful()?;
-        if answer.response.content_length().is_some_and(|length| length > limit as u64) {
-            return Err(FetchError::TooLarge { what, limit });
-        }
+        let mut answer = self.successful()?.within(what, limit)?;
         let mut body = Vec::new();
         while let Some(chunk) = answer.chunk().await? {
             if body.len() + chunk.len() > limit {

@@ -64,6 +64,7 @@ async fn download(session: &Session<'_>, url: &Url, name: String) -> Result<Vec<
     let mut answer = answer.and_then(http::Answer::successful).map_err(|error| error.during("index.yaml"))?;
     let compressed = answer.headers().get(CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
 
+    answer = answer.within("index.yaml", limits::INDEX_BYTES)?;
     let (sender, chunks) = mpsc::channel(4);
     let parser = blocking(move || {
         let body = Body { chunks, rest: Bytes::new() };

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::Setback;
+use super::secrets::Secrets;
 use crate::cluster::core_id;
 use crate::render::{self, RenderError};
 use crate::site::Site;
@@ -24,6 +25,7 @@ pub(super) struct Opened {
     pub(super) chart: Option<Files>,
     /// The files that were taken out, since no key fits them.
     pub(super) shut: Vec<(String, Setback)>,
+    pub(super) secrets: Secrets,
 }
 
 /// A kustomization's tree may hold other clusters' secrets, so there a file that does not open is an
@@ -34,11 +36,16 @@ pub(super) async fn inputs(
     files: &Files,
     chart: Option<&Files>,
 ) -> Result<Opened, Setback> {
-    let mut opened =
-        Opened { content: content.clone(), files: files.clone(), chart: chart.cloned(), shut: Vec::new() };
+    let mut opened = Opened {
+        content: content.clone(),
+        files: files.clone(),
+        chart: chart.cloned(),
+        shut: Vec::new(),
+        secrets: Secrets::default(),
+    };
     let is_raw = content.kustomize.is_none() && chart.is_none();
     if content.kustomize.is_some() {
-        opened.shut = open_all(site, &mut opened.files).await;
+        opened.shut = open_all(site, &mut opened.files, &mut opened.secrets).await;
     }
     let own_chart = opened
         .chart
@@ -47,7 +54,7 @@ pub(super) async fn inputs(
     let overlays = opened.content.overlays.iter_mut().map(|overlay| &mut overlay.files);
     let needed: Vec<_> = overlays.chain(own_chart).chain(is_raw.then_some(&mut opened.files)).collect();
     for files in needed {
-        if let Some((_, setback)) = open_all(site, files).await.into_iter().next() {
+        if let Some((_, setback)) = open_all(site, files, &mut opened.secrets).await.into_iter().next() {
             return Err(setback);
         }
     }
@@ -80,6 +87,23 @@ pub(super) fn substitute(value: &mut Value, plaintexts: &BTreeMap<String, Value>
     }
 }
 
+/// The values of a file that were encrypted.
+fn plaintexts(format: &str, encrypted: &[u8], plain: &[u8]) -> Vec<Value> {
+    if !matches!(format, "yaml" | "json") {
+        let text = String::from_utf8_lossy(plain);
+        return text
+            .lines()
+            .map(|line| line.split_once('=').map_or(line, |(_, value)| value).into())
+            .collect();
+    }
+    let [mut encrypted, plain] =
+        [encrypted, plain].map(|bytes| Value::Array(yaml::documents(bytes).unwrap_or_default()));
+    let mut pairs = BTreeMap::new();
+    sops::drop_comments(&mut encrypted);
+    pair(&encrypted, &plain, &mut pairs);
+    pairs.into_values().collect()
+}
+
 fn pair(encrypted: &Value, plain: &Value, pairs: &mut BTreeMap<String, Value>) {
     match encrypted {
         Value::Object(fields) => fields.iter().for_each(|(key, it)| pair(it, &plain[key], pairs)),
@@ -89,14 +113,17 @@ fn pair(encrypted: &Value, plain: &Value, pairs: &mut BTreeMap<String, Value>) {
     }
 }
 
-async fn open_all(site: &Site, files: &mut Files) -> Vec<(String, Setback)> {
+async fn open_all(site: &Site, files: &mut Files, secrets: &mut Secrets) -> Vec<(String, Setback)> {
     let encrypted: Vec<_> =
         files.iter().filter_map(|(path, bytes)| Some((path.clone(), sops::format(path, bytes)?))).collect();
     let mut shut = Vec::new();
     for (path, format) in encrypted {
         let bytes = files.remove(&path).unwrap_or_default();
         match open(site, &path, format, &bytes).await {
-            Ok(plain) => drop(files.insert(path, plain.into())),
+            Ok(plain) => {
+                plaintexts(format, &bytes, &plain).iter().for_each(|value| secrets.add(value));
+                files.insert(path, plain.into());
+            }
             Err(setback) => shut.push((path, setback)),
         }
     }

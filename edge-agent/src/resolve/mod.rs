@@ -7,6 +7,7 @@ mod check;
 mod crds;
 mod decrypt;
 mod place;
+mod secrets;
 pub(crate) mod values;
 
 use std::collections::BTreeSet;
@@ -188,7 +189,8 @@ async fn blob(site: &Site, reference: BlobRef) -> Result<Blob, Setback> {
 
 /// Renders and checks. The only thing that it changes on the cluster is to create a chart's `crds/`.
 pub(crate) async fn revision(site: &Arc<Site>, request: &Request) -> Result<Rendered, Setback> {
-    unredacted(site, request).await.map_err(|setback| request.redact(setback))
+    let inputs = request.open(site).await?;
+    unredacted(site, request, &inputs).await.map_err(|setback| request.redact(&inputs, setback))
 }
 
 /// What a revision with this number of Helm's would hold. It changes nothing.
@@ -200,7 +202,7 @@ pub(crate) async fn rehearsal(
     let inputs = request.open(site).await?;
     let manifests = render(site, request.job(site, &inputs, sequence), &inputs)
         .await
-        .map_err(|setback| request.redact(setback))?;
+        .map_err(|setback| request.redact(&inputs, setback))?;
     Ok(as_revision(site, request, manifests).await?.1)
 }
 
@@ -216,11 +218,12 @@ pub(crate) async fn as_revision(
 }
 
 impl Request {
-    fn redact(&self, setback: Setback) -> Setback {
+    fn redact(&self, inputs: &Opened, setback: Setback) -> Setback {
         match setback {
-            Setback::Failed(failure) => {
-                Setback::Failed(Failure { message: self.values.redact(failure.message), ..failure })
-            }
+            Setback::Failed(failure) => Setback::Failed(Failure {
+                message: self.values.secrets.redact(inputs.secrets.redact(failure.message)),
+                ..failure
+            }),
             outage => outage,
         }
     }
@@ -257,18 +260,17 @@ impl Request {
     }
 }
 
-async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Setback> {
+async fn unredacted(site: &Arc<Site>, request: &Request, inputs: &Opened) -> Result<Rendered, Setback> {
     let (Request { bundle, spec, .. }, writer) = (request, request.writer(site));
     let sequence = last_sequence(site, &writer.claimant.release, request).await + 1;
-    let inputs = request.open(site).await?;
-    let job = request.job(site, &inputs, sequence);
+    let job = request.job(site, inputs, sequence);
 
-    let mut manifests = match render(site, job, &inputs).await {
+    let mut manifests = match render(site, job, inputs).await {
         Ok(manifests) => manifests,
         Err(failure) => {
             let consulted = Some(crds::consulted(site, job).await?).filter(|crds| !crds.is_empty());
             crds::create(&writer, &consulted.ok_or(failure)?).await?;
-            render(site, job, &inputs).await?
+            render(site, job, inputs).await?
         }
     };
     let absent = crds::absent(site, &manifests, job.upgrade).await?;
@@ -276,7 +278,7 @@ async fn unredacted(site: &Arc<Site>, request: &Request) -> Result<Rendered, Set
         // As in Helm, templates see the kinds of `crds/`. They are created only for a sound revision.
         check::check(&writer, &place::place(&writer, &spec.content, manifests).await?, request).await?;
         crds::create(&writer, &absent).await?;
-        manifests = render(site, job, &inputs).await?;
+        manifests = render(site, job, inputs).await?;
     }
     let mut revision = place::place(&writer, &spec.content, manifests).await?;
     let inherited = check::check(&writer, &revision, request).await?;

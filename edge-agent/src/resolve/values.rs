@@ -1,7 +1,5 @@
 //! Helm values: the spec's own, and those that `valuesFrom` reads on the cluster.
 
-use std::collections::BTreeSet;
-
 use atoll_bundle::{merge_values, yaml};
 use atoll_protocol::Digest;
 use atoll_protocol::spec::{Content, ValuesLayer};
@@ -9,6 +7,7 @@ use atoll_protocol::status::Stage;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
+use super::secrets::Secrets;
 use super::{Setback, decrypt};
 use crate::cluster::core_id;
 use crate::manifest::ObjectId;
@@ -16,8 +15,6 @@ use crate::site::Site;
 
 /// As in Fleet, this account is impersonated if it exists and the bundle names no other.
 const DEFAULT_ACCOUNT: &str = "fleet-default";
-/// Hiding anything shorter would garble messages and protect nothing.
-const SHORTEST_SECRET: usize = 4;
 
 /// The values of one render, and who read them.
 pub(crate) struct Values {
@@ -26,16 +23,16 @@ pub(crate) struct Values {
     pub(crate) digest: Option<Digest>,
     /// The account that deploys, if it is not the agent's own.
     pub(super) user: Option<String>,
-    secrets: BTreeSet<String>,
+    pub(super) secrets: Secrets,
 }
 
 impl Values {
     /// Reads and merges the layers, as the account that will deploy.
     pub(crate) async fn gather(site: &Site, content: &Content) -> Result<Self, Setback> {
         let user = user(site, content).await?;
-        let (mut merged, mut read_here, mut secrets) = (Map::new(), Vec::new(), BTreeSet::new());
+        let (mut merged, mut read_here, mut secrets) = (Map::new(), Vec::new(), Secrets::default());
         let plaintexts = decrypt::values(site, content).await?;
-        plaintexts.values().for_each(|value| collect_texts(value, &mut secrets));
+        plaintexts.values().for_each(|value| secrets.add(value));
         for layer in &content.values {
             if let ValuesLayer::Inline(values) = layer {
                 merge_values(&mut merged, values.clone());
@@ -57,19 +54,12 @@ impl Values {
             let values = values
                 .map_err(|why| Setback::passing(Stage::Values, format!("cannot read valuesFrom: {why}")))?;
             if id.kind == "Secret" {
-                values.values().for_each(|value| collect_texts(value, &mut secrets));
+                values.values().for_each(|value| secrets.add(value));
             }
             merge_values(&mut merged, values);
         }
         let digest = (!read_here.is_empty()).then(|| Digest::of_document(&read_here));
         Ok(Self { merged, digest, user, secrets })
-    }
-
-    /// Helm and the API server quote the values that they refuse. Those from Secrets are taken out.
-    pub(super) fn redact(&self, message: String) -> String {
-        let mut secrets: Vec<_> = self.secrets.iter().collect();
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.into_iter().fold(message, |message, secret| message.replace(secret, "(hidden)"))
     }
 }
 
@@ -125,15 +115,4 @@ async fn user(site: &Site, content: &Content) -> Result<Option<String>, Setback>
             format!("{id} does not exist; create it, or mend serviceAccount"),
         )),
     }
-}
-
-fn collect_texts(value: &Value, texts: &mut BTreeSet<String>) {
-    let text = match value {
-        Value::Object(map) => return map.values().for_each(|value| collect_texts(value, texts)),
-        Value::Array(items) => return items.iter().for_each(|value| collect_texts(value, texts)),
-        Value::String(text) => text.clone(),
-        Value::Number(number) => number.to_string(),
-        Value::Null | Value::Bool(_) => return,
-    };
-    texts.extend(text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET).map(str::to_owned));
 }

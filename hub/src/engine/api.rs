@@ -86,7 +86,8 @@ impl Engine<'_> {
         let Broker { keys, urls, layout, .. } = self.broker;
         let (jwt, signer) = (keys.agent_jwt(name, key).map_err(invalid)?, keys.signing_key());
         let record = Signed::new(&change(self.fleet)?, signer);
-        let servers = urls.iter().map(|url| atoll_protocol::redact_url(url)).collect();
+        let connects = !self.fleet.cluster(name)?.air_gapped;
+        let servers = urls.iter().filter(|_| connects).map(|url| atoll_protocol::redact_url(url)).collect();
         Ok(json(&api::Enrolment {
             servers,
             tls: layout.tls.clone(),

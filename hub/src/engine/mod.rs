@@ -153,7 +153,7 @@ impl Engine<'_> {
         }
         persist::flush(&self.store, self.fleet, self.broker.keys.signing_key(), &self.config.subject_labels)
             .await?;
-        for (account, keys) in revokes.then(|| self.fleet.revocations()).unwrap_or_default() {
+        for (account, keys) in if revokes { self.fleet.revocations() } else { Default::default() } {
             self.broker
                 .revoke(account, &keys)
                 .await

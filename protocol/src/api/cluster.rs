@@ -30,7 +30,7 @@ pub struct AddCluster {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Enrolment {
-    /// The URLs of the brokers.
+    /// The URLs of the brokers. An air-gapped cluster gets none.
     pub servers: Vec<String>,
     /// How to trust them.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -50,11 +50,18 @@ async fn adopt_and_leave(helm: &str) {
     let (world, plane) = install(helm, &chart("web:1", true)).await;
     let [describe, compare, adopt, forget, upgrade] = scripts(include_str!("../../../docs/migrating.md"));
     world.repo.write_chart("web", &chart("web:1", false));
+    // Edits by hand stay: one that the bundle has caught up with, and a password that was rotated.
+    world.repo.write("web/templates/web.yaml", deployment("web", "web:edited"));
+    plane.kubectl("set image deployment/web app=web:edited --namespace shop").await.ok();
+    plane.patch("secret shop/generated", json!({"data": {"word": "cm90YXRlZA=="}})).await;
     world.shell(describe).await.ok();
     let (before, versions) = (fingerprint(&plane).await, plane.resource_versions().await);
     assert_says(&world.shell(compare).await.ok().stdout, "identical    shop/web, as bundle site-web");
     assert_eq!(plane.resource_versions().await, versions);
 
+    world.shell(adopt).await.ok();
+    // As if it had been cut short before its last write.
+    plane.kubectl("annotate secret sh.helm.release.v1.web.v1 atoll/record-of- --namespace shop").await.ok();
     world.shell(adopt).await.ok();
     let agent = world.atoll("agent --join oslo.join --kubeconfig oslo.kubeconfig").spawn();
     let running = world.wait_for_release("oslo", "site-web", 1, "NotReady").await;

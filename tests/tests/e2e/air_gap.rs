@@ -66,13 +66,19 @@ async fn packages_install_upgrade_and_remove_and_one_may_be_skipped() {
     let cargo = rig.kubectl("get secrets -A -l atoll/vault=cargo -o name").await.ok().stdout;
     assert_eq!(cargo.lines().count(), 2, "only the last spec and chart are kept");
 
+    let rotated =
+        world.atoll("cluster rotate rig -o json --out").arg(rig.agent.join_file()).await.ok().json();
+    assert_eq!(rotated["servers"], serde_json::json!([]));
     rig.agent.kill().await;
     rig.agent.wipe_cache();
     rig.agent.start();
     assert_heals(&rig, "default/web", "version").await;
     receipt(&world, &rig, "new").await;
     world.atoll("receipt apply new").await.ok();
-    assert_says(&world.atoll("receipt apply old").await.ok().stdout, "or a newer one");
+    assert_says(&world.atoll("receipt apply old").await.fails(1).stderr, "refused");
+    receipt(&world, &rig, "newer").await;
+    world.atoll("receipt apply newer").await.ok();
+    assert_says(&world.atoll("receipt apply new").await.ok().stdout, "or a newer one");
     world.hub.restart().await;
     let status = world.status().await;
     assert_eq!(

@@ -39,7 +39,7 @@ async fn events_are_cloudevents_that_a_viewer_can_only_read() {
         event["data"],
         json!({"workspace": "fleet-default", "bundle": "shop", "cluster": "oslo", "labels": {"env": "prod", "region": "eu"}, "release": 1, "running": 1, "state": "Ready"})
     );
-    assert_eq!(events(&world, "--since 2999-01-01T00:00:00Z").await, [json!({}); 0]);
+    assert_eq!(events(&world, "--since 2999-01-01T00:00:00Z").await, Vec::<serde_json::Value>::new());
     assert!(
         !viewer(Command::new("nats", "req atoll.api.status.get --timeout 1s").arg(""))
             .await

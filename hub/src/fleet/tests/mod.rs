@@ -208,3 +208,14 @@ fn blobs_outlive_their_last_use_by_a_grace_period() {
     let assigned = fleet.placed(&bundle("web"), &cluster.name).and_then(|placed| placed.spec()).unwrap();
     assert_eq!(fleet.blobs.whole.keys().collect::<Vec<_>>(), [&assigned.digest]);
 }
+
+#[test]
+fn a_cluster_is_given_no_more_bundles_than_the_limit() {
+    let mut fleet = Fleet::with_clusters(1, |_| "a");
+    let spec = json!({"helm": {"chart": "https://charts.example.com/web.tgz"}, "targets": [{"clusterSelector": {}}]});
+    let op = |number| json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "HelmOp", "metadata": {"name": format!("b{number:04}")}, "spec": spec});
+    let request = api::ApplyResources { workspace: None, resources: (0..=1000).map(op).collect() };
+    fleet.turn(1, |fleet| fleet.apply_resources(request)).unwrap();
+    let last = fleet.placed(&bundle("b1000"), &"c000".parse().unwrap()).unwrap();
+    assert_eq!(last.outcome, super::Outcome::Error("the cluster is at the limit of 1000 bundles".to_owned()));
+}

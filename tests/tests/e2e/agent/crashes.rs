@@ -1,7 +1,6 @@
 //! An agent may die, or lose its API server, at any step.
 
 use atoll_sandbox::{Cluster, Signal, World, config_map, wait_until};
-use serde_json::json;
 
 use crate::support::*;
 
@@ -54,7 +53,7 @@ async fn install_upgrade_remove(world: &World, edge: &Cluster) {
 
     world.atoll("delete source shop").await.ok();
     world.wait_until_removed("edge", "shop").await;
-    assert_eq!(edge.list("configmaps apps").await, [json!({}); 0]);
+    assert_eq!(edge.list("configmaps apps").await, Vec::<serde_json::Value>::new());
     assert_eq!(edge.kubectl("get secrets -A -l atoll/vault!=agent -o name").await.ok().stdout, "");
 }
 

@@ -49,6 +49,26 @@ async fn encrypted_values_merge_in_their_turn_and_a_missing_key_falls_back() {
     wait_for_data(&edge, "default/web", "all", "hunter2 plain [7]").await;
     let seen = [world.atoll("explain edge shop-web").await.ok().stdout, edge.agent.log(), world.hub.log()];
     assert!(!seen.concat().contains("hunter2"));
+
+    world.repo.write("raw/fleet.yaml", "");
+    encrypt(
+        &world,
+        "key",
+        "raw/a.yaml",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, labels: {a: 'not a label'}}\n",
+    )
+    .await;
+    world.repo.write("mistyped/fleet.yaml", "");
+    world.repo.write(
+        "mistyped/a.yaml",
+        "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: 'not base64'}}",
+    );
+    world.apply("shop", &[]).await;
+    assert_says(
+        &world.wait_for_state("edge", "shop-raw", "ErrApplied").await["message"],
+        "Invalid value: \"(hidden)\"",
+    );
+    assert_eq!(world.wait_for_state("edge", "shop-mistyped", "ErrApplied").await["error"]["stage"], "check");
 }
 
 #[tokio::test]

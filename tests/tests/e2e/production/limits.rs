@@ -23,7 +23,11 @@ fn sparse_gigabyte(repo: &Repo, path: &str) {
 #[tokio::test]
 async fn a_huge_bundle_definition_or_values_file() {
     for (path, limit) in [("ballast.yaml", "256 MiB"), ("fleet.yaml", "8 MiB"), ("values.yaml", "8 MiB")] {
-        let repo = repo_with(if path == "values.yaml" { "helm: {valuesFiles: [values.yaml]}" } else { "" });
+        let repo = repo_with(if path == "values.yaml" {
+            "helm: {chart: ., valuesFiles: [values.yaml]}"
+        } else {
+            ""
+        });
         sparse_gigabyte(&repo, path);
         assert_refused(&repo, 200, limit).await;
     }
@@ -58,12 +62,12 @@ async fn a_chart_of_too_many_files_or_too_many_bytes() {
 }
 
 #[tokio::test]
-async fn an_endless_index() {
+async fn an_index_of_a_gigabyte() {
     let comments =
         || futures::stream::repeat_with(|| Ok::<_, std::io::Error>(format!("# {}\n", "x".repeat(60_000))));
-    let server = atoll_sandbox::HttpServer::start(
-        axum::Router::new().fallback(move || async move { axum::body::Body::from_stream(comments()) }),
-    );
+    let server = atoll_sandbox::HttpServer::start(axum::Router::new().fallback(move || async move {
+        ([("content-length", 1 << 30)], axum::body::Body::from_stream(comments()))
+    }));
     assert_refused(&repo_with(format!("helm: {{repo: '{}', chart: web}}", server.url())), 200, "256 MiB")
         .await;
 }

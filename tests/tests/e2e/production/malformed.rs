@@ -64,6 +64,11 @@ async fn what_a_hub_writes() {
         atoll_hub::Backup::parse(bytes).is_ok()
     });
 
+    world.atoll("export --cluster edge --out package").await.ok();
+    survives(std::fs::read(world.repo.path().join("package")).unwrap(), |bytes| {
+        Package::parse(bytes).is_ok()
+    });
+
     let JoinFile { record, hub_key, cluster, key, .. } = JoinFile::parse(&text).unwrap();
     let open = |bytes: &[u8]| {
         Signed::<Assignment>::from_bytes(bytes).and_then(|signed| signed.open(&hub_key, &cluster)).ok()

@@ -162,7 +162,7 @@ async fn with_nothing_stored_the_failure_is_reported_and_nothing_is_created() {
     subscriber.wait_for_output("atoll.event.deployment.failed.fleet-default.shop-fetch.edge.prod._._").await;
     assert_eq!(edge.get("namespace new").await, None);
     assert_eq!(edge.get("customresourcedefinition widgets.example.com").await, None);
-    assert_eq!(stored_revisions(&edge).await, [json!({}); 0]);
+    assert_eq!(stored_revisions(&edge).await, Vec::<serde_json::Value>::new());
 }
 
 #[tokio::test]

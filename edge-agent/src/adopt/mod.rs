@@ -1,7 +1,10 @@
 //! Taking over the releases that Helm or Fleet has installed, before an agent first runs.
 //!
-//! A release's own manifest becomes the bundle's first revision. If Atoll would render the same, that
+//! A release's own manifest, with any edits by hand, becomes the bundle's first revision.
+//! If Atoll would render the same, that
 //! revision stands for the order and the agent has nothing to do. If not, the agent upgrades from it.
+
+mod as_found;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -14,7 +17,6 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use serde_json::Value;
 
 use crate::agent::{Cause, Error, client};
 use crate::call::bounded;
@@ -32,7 +34,6 @@ use crate::site::Site;
 
 /// Longer than the Lease of an agent that has died.
 const LEASE_PATIENCE: Duration = Duration::from_secs(25);
-const FLEET_MARKS: &str = "objectset.rio.cattle.io/";
 
 /// A cluster, and the releases on it that Atoll has not written.
 pub struct Adopter {
@@ -47,8 +48,6 @@ pub struct Candidate {
     pub installed: Preview,
     /// The bundle's.
     pub wanted: Preview,
-    /// Objects that have drifted from the release, each with whether putting it back restarts pods.
-    pub drifted: Vec<(String, bool)>,
     bundle: BundleName,
     record: Record,
     header: Header,
@@ -108,7 +107,7 @@ impl Adopter {
         else {
             return Ok(None);
         };
-        if self.site.store.record(bundle).await?.is_some() {
+        if self.site.store.record(bundle).await?.is_some_and(|record| !record.is_untouched()) {
             return Err(Cause::Unadoptable(
                 "an agent has worked on this bundle already; set `helm.takeOwnership` instead".to_owned(),
             )
@@ -139,8 +138,19 @@ impl Adopter {
         installed: &Installed,
     ) -> Result<Candidate, Setback> {
         let mut manifests = installed.manifests.clone().map_err(|why| Setback::lasting(Stage::Check, why))?;
-        manifests.all_mut().for_each(unmark_fleet);
-        let (mut header, revision) = resolve::as_revision(&self.site, request, manifests).await?;
+        manifests.all_mut().for_each(as_found::unmark_fleet);
+        let (mut header, mut revision) = resolve::as_revision(&self.site, request, manifests).await?;
+        let writer = Writer::of(&self.site, &request.bundle, Some(&header));
+        let (mut finished, mut found) = (BTreeSet::new(), Vec::new());
+        for mut object in std::mem::take(&mut revision.manifests.objects) {
+            let exists = match_live(&writer, &mut object).await?;
+            let has_run = !exists && matches!(object.kind(), "Job" | "Pod");
+            finished.extend(has_run.then(|| object.id()));
+            found.extend((exists || has_run).then_some(object));
+        }
+        header.objects = found.iter().map(Object::id).collect();
+        revision.manifests.objects = found;
+
         // A chart may use the revision's number, so it is first rendered as it was then.
         let mut wanted = resolve::rehearsal(&self.site, request, installed.sequence).await?;
         if by_id(&wanted) != by_id(&revision) {
@@ -149,27 +159,9 @@ impl Adopter {
             (header.content, header.chart) = (Digest::of(""), None);
         }
 
-        let (writer, mut drifted, mut finished) =
-            (Writer::of(&self.site, &request.bundle, Some(&header)), Vec::new(), BTreeSet::new());
-        for object in &revision.manifests.objects {
-            let refused = |error| Setback::refused(Stage::Check, format!("check {}", object.id()), &error);
-            match self.site.cluster.live(object).await.map_err(refused)? {
-                None if matches!(object.kind(), "Job" | "Pod") => drop(finished.insert(object.id())),
-                None => drifted.push((object.id().to_string(), false)),
-                Some(live) => {
-                    let applied = writer.dry_run(object, Some(&live)).await.map_err(refused)?;
-                    if substance(&live) != substance(&applied) {
-                        drifted.push((
-                            object.id().to_string(),
-                            live["spec"]["template"] != applied["spec"]["template"],
-                        ));
-                    }
-                }
-            }
-        }
         let record = Record::adopted(entry.clone(), header.clone(), installed.sequence, finished);
         let [installed, wanted] = [revision.manifests.clone(), wanted.manifests].map(Preview::from);
-        Ok(Candidate { installed, wanted, drifted, bundle: request.bundle.clone(), record, header, revision })
+        Ok(Candidate { installed, wanted, bundle: request.bundle.clone(), record, header, revision })
     }
 
     /// Takes the objects over in place, and stores the revisions. If it is cut short it can be repeated.
@@ -212,27 +204,24 @@ impl Adopter {
     }
 }
 
-/// Fleet adds these to top-level metadata only, so they go without a restart.
-fn unmark_fleet(object: &mut Object) {
-    let is_fleets_crd = object.is_crd() && object.annotation(&format!("{FLEET_MARKS}id")).is_some();
-    for field in ["/metadata/labels", "/metadata/annotations"] {
-        if let Some(Value::Object(marks)) = object.value_mut().pointer_mut(field) {
-            marks.retain(|key, _| {
-                !key.starts_with(FLEET_MARKS) && !(is_fleets_crd && key == crate::ownership::RESOURCE_POLICY)
-            });
+/// Makes a manifest agree with its live object, and returns whether there is one.
+async fn match_live(writer: &Writer, object: &mut Object) -> Result<bool, Setback> {
+    let id = object.id();
+    let refused = |error| Setback::refused(Stage::Check, format!("check {id}"), &error);
+    let Some(live) = writer.site.cluster.live(object).await.map_err(refused)? else { return Ok(false) };
+    let applied = writer.dry_run(object, Some(&live)).await.map_err(refused)?;
+    if as_found::differs(&live, &applied) {
+        as_found::follow_edits(object, &live, &applied);
+        if as_found::differs(&live, &writer.dry_run(object, Some(&live)).await.map_err(refused)?) {
+            return Err(Setback::lasting(
+                Stage::Check,
+                format!("{id} was edited so that adopting it would change it; upgrade the release first"),
+            ));
         }
     }
+    Ok(true)
 }
 
 fn by_id(revision: &Revision) -> BTreeMap<ObjectId, &Object> {
     revision.manifests.objects.iter().map(|object| (object.id(), object)).collect()
-}
-
-fn substance(object: &Value) -> BTreeMap<&String, &Value> {
-    object
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(field, _)| !matches!(field.as_str(), "metadata" | "status"))
-        .collect()
 }
