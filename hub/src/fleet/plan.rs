@@ -163,6 +163,9 @@ impl Fleet {
         let is_in_doubt = holding.is_some() && self.is_in_doubt(bundle, record, placed);
         let online = match (record.presence, holding) {
             _ if is_ahead || (record.paused && holding.is_some()) => return Condition::Paused,
+            (Presence::Online(_), Some(Holding::Unavailable)) if is_in_doubt => {
+                return Condition::Updating { since: None };
+            }
             _ if is_in_doubt => return Condition::Offline(None),
             (Presence::Online(since), None) => since,
             (Presence::Online(_), Some(holding)) => return Condition::Waiting(holding),

@@ -98,8 +98,17 @@ async fn install_and_upgrade_give_the_objects_that_helm_gives() {
         );
         deploy(&world).await;
         let verb = if passwords.is_empty() { "install --create-namespace" } else { "upgrade" };
-        let helm = helms.helm(&format!("{verb} web chart --namespace apps --values -"));
-        helm.dir(world.repo.path()).stdin(values).await.ok();
+        // On a busy machine Helm can render before the API server lists the CRD that it has just made.
+        let helm = || {
+            helms
+                .helm(&format!("{verb} web chart --namespace apps --values -"))
+                .dir(world.repo.path())
+                .stdin(values)
+        };
+        let ran = atoll_sandbox::wait_for("Helm to see its CRD", async || {
+            Some(helm().await).filter(|it| !it.stderr.contains("no CRD")).ok_or("no CRD")
+        });
+        ran.await.ok();
         assert_eq!(objects(&edge).await, objects(&helms).await);
         passwords.push(edge.object("secret apps/password").await["data"].take());
     }
