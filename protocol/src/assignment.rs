@@ -94,8 +94,7 @@ impl Generation {
     /// The generation after this one: above it, above what the agent reports, and no lower than the
     /// clock, so that it outranks assignments which a restored hub has forgotten.
     pub fn next(self, reported: Self, now: jiff::Timestamp) -> Self {
-        let clock = u64::try_from(now.as_millisecond()).unwrap_or(0);
-        Self(self.max(reported).0.saturating_add(1).max(clock))
+        Self(crate::next_counter(self.max(reported).0, now))
     }
 }
 

@@ -43,9 +43,8 @@ impl Adopt {
             .map_err(CallError::unreadable)?;
         let adopter = Adopter::new(self.place.kubeconfig.as_deref(), &self.place.namespace).await?;
         let uncovered = adopter.releases().map(|(namespace, name)| format!("{namespace}/{name}"));
-        let mut found: BTreeMap<_, _> = uncovered
-            .map(|release| (release.clone(), Finding::new(release, None, Verdict::NotCovered)))
-            .collect();
+        let mut found: BTreeMap<_, _> =
+            uncovered.map(|release| (release.clone(), Finding::not_covered(release))).collect();
 
         let mut candidates = Vec::new();
         for (bundle, entry) in &assignment.entries {
@@ -71,7 +70,7 @@ impl Adopt {
         let failed = found.iter().any(|finding| finding.verdict == Verdict::Failed);
         let adopted = self.yes && !failed;
         if adopted {
-            adopter.adopt(&candidates.iter().collect::<Vec<_>>()).await?;
+            adopter.adopt(&candidates).await?;
         }
         session.output.show(&json!({"releases": found, "adopted": adopted}), || findings(&found, adopted))?;
         if let Some(namespace) = adopter.fleet_agent().await? {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use atoll_protocol::{
-    Assignment, Beat, BeatReply, Blob, Digest, Document, Report, Signed, SignedError, Spec, causes,
+    Assignment, Beat, BeatReply, Blob, Document, Report, Signed, SignedError, Spec, causes,
 };
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ fn signed<T: Document>(bytes: &[u8]) -> Result<Value, SignedError> {
 
 fn unsigned(bytes: &[u8]) -> Option<Value> {
     let spec = || {
-        let spec: Spec = Blob::verify(Digest::of(bytes), bytes.to_vec().into()).ok()?.unpack().ok()?;
+        let spec: Spec = Blob::of_bytes(bytes.to_vec().into()).unpack().ok()?;
         // Every field has a default, so any other blob reads as an empty spec.
         (spec != Spec::default()).then(|| json!(spec))
     };
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn beats_specs_and_json_are_read_and_anything_else_is_refused() {
-        let beat = Beat { status: Digest::of(""), generation: Generation(3), record: None };
+        let beat = Beat { status: atoll_protocol::Digest::of(""), generation: Generation(3), record: None };
         assert_eq!(decode(&encode(&beat)).unwrap()["generation"], 3);
         let mut spec = Spec::default();
         spec.content.namespace = "shop".to_owned();

@@ -7,7 +7,7 @@ use crate::output::{Table, Text};
 pub(crate) fn tokens(tokens: &[TokenInfo], width: Option<usize>) -> Text {
     let mut table = Table::new(["ID", "USES LEFT", "EXPIRES", "LABELS"]);
     for TokenInfo { id, labels, uses_left, expires, .. } in tokens {
-        let labels = labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+        let labels = super::cluster::labels(labels);
         table.row([id.to_string(), uses_left.to_string(), format!("{expires:.0}"), labels].map(Into::into));
     }
     table.layout(width)

@@ -30,8 +30,15 @@ pub(crate) enum Verdict {
 }
 
 impl Finding {
-    pub(crate) fn new(release: String, bundle: Option<BundleName>, verdict: Verdict) -> Self {
-        Self { release, bundle, verdict, restarts_pods: false, objects: Vec::new(), notes: Vec::new() }
+    pub(crate) fn not_covered(release: String) -> Self {
+        Self {
+            release,
+            bundle: None,
+            verdict: Verdict::NotCovered,
+            restarts_pods: false,
+            objects: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 }
 

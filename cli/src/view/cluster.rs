@@ -57,6 +57,6 @@ pub(crate) fn relabelled(name: &ClusterName, reply: &Relabelled) -> Text {
     text
 }
 
-fn labels(labels: &Labels) -> String {
+pub(super) fn labels(labels: &Labels) -> String {
     labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }

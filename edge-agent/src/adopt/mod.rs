@@ -165,7 +165,7 @@ impl Adopter {
     }
 
     /// Takes the objects over in place, and stores the revisions. If it is cut short it can be repeated.
-    pub async fn adopt(&self, candidates: &[&Candidate]) -> Result<(), Error> {
+    pub async fn adopt(&self, candidates: &[Candidate]) -> Result<(), Error> {
         if let Some(namespace) = self.fleet_agent().await? {
             return Err(Cause::FleetAgent(namespace).into());
         }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atoll_protocol::status::{Failure, Heal, Problem, Reason, Stage};
-use atoll_protocol::{BundleName, Entry, causes, window};
+use atoll_protocol::{BundleName, Entry, causes, next_counter, window};
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::sync::watch;
@@ -159,11 +159,8 @@ impl Worker {
         let ready =
             monitor.is_complete() && self.record.rollout.is_none() && monitor.problems().iter().all(is_sound);
         if let Some(problem) = healed {
-            let clock = Timestamp::now().as_millisecond().try_into().unwrap_or(0);
-            self.heal = Some(Heal {
-                counter: self.heal.as_ref().map_or(0, |last| last.counter + 1).max(clock),
-                problem,
-            });
+            let last = self.heal.as_ref().map_or(0, |last| last.counter);
+            self.heal = Some(Heal { counter: next_counter(last, Timestamp::now()), problem });
         }
         self.commit(|record| {
             record.finished.extend(finished);

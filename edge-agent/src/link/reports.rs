@@ -110,7 +110,7 @@ impl Ledger {
     /// Above every earlier one, also those of an earlier process with a clock that was ahead.
     fn next_counter(&mut self, now: jiff::Timestamp) -> u64 {
         self.belief = Belief::Lacks;
-        self.counter = self.counter.saturating_add(1).max(now.as_millisecond().try_into().unwrap_or(0));
+        self.counter = atoll_protocol::next_counter(self.counter, now);
         self.counter
     }
 

@@ -1,6 +1,6 @@
 //! Taking packages in, and giving receipts out.
 
-use atoll_protocol::{Report, Signed, Waybill, causes};
+use atoll_protocol::{Report, Signed, Waybill, causes, next_counter};
 use jiff::Timestamp;
 
 use super::Supervisor;
@@ -24,8 +24,7 @@ impl Supervisor {
             Task::Receipt => {
                 // The workers have not all looked yet. News of that brings the errand round again.
                 let Some(news) = self.news.borrow().clone() else { return Ok(()) };
-                answer.counter =
-                    (last.counter + 1).max(Timestamp::now().as_millisecond().try_into().unwrap_or(0));
+                answer.counter = next_counter(last.counter, Timestamp::now());
                 let report = Report {
                     cluster: self.join.cluster.clone(),
                     counter: answer.counter,

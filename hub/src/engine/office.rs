@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use atoll_protocol::{causes, redact_url};
+use atoll_protocol::{causes, next_counter, redact_url};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -112,7 +112,7 @@ impl Office<'_> {
             Store::open(&broker.client, broker.layout.replicas, Some(tenure.clone())).await?;
         self.recall(&store, &snapshot.records, followers).await?;
         let (fleet, term) = self.memory.as_mut().expect("it has just been recalled");
-        *term = (*term + 1).max(Timestamp::now().as_millisecond().try_into().unwrap_or(0));
+        *term = next_counter(*term, Timestamp::now());
         store.put(&Key::new(TERM, TERM), term).await?;
 
         let mut engine = Engine {

@@ -127,7 +127,7 @@ impl Fleet {
     /// Starts a change.
     pub(crate) fn begin_turn(&mut self, now: Timestamp) {
         self.now = now;
-        self.turn.id = ScanId((self.turn.id.0 + 1).max(now.as_millisecond().try_into().unwrap_or(0)));
+        self.turn.id = ScanId(atoll_protocol::next_counter(self.turn.id.0, now));
     }
 
     /// Lets time pass: clusters fall silent, soaks end and deadlines expire.

@@ -85,7 +85,7 @@ async fn what_a_hub_writes() {
         |bytes| decode::<Beat>(bytes).is_ok(),
     );
     survives(Blob::pack(&Spec::default()).bytes(), |bytes| {
-        Spec::unpack(&Blob::verify(Digest::of(bytes), bytes.to_vec().into()).unwrap()).is_ok()
+        Spec::unpack(&Blob::of_bytes(bytes.to_vec().into())).is_ok()
     });
 }
 
