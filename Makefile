@@ -7,7 +7,7 @@ TEST_THREADS ?= 4
 SHELL_SCRIPTS := .ci/run dev/install-tools
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test demo sandbox lint tools manifests chaos thin-link
+.PHONY: build test demo sandbox lint tools manifests chaos thin-link bench
 
 build:
 	cargo build --workspace --locked
@@ -51,3 +51,8 @@ chaos: tools build
 
 thin-link: tools build
 	$(TARGET)/debug/atoll-sandbox thin-link
+
+# PARTS is any of `hub`, `hub=CLUSTERS,...`, `agent` and `link`. All three take about 40 minutes.
+bench: tools
+	cargo build --workspace --locked --release --bin atoll --bin atoll-sandbox
+	$(TARGET)/release/atoll-sandbox bench $(PARTS)

@@ -22,9 +22,10 @@ pub(crate) const AGENT_MESSAGE_BYTES: usize = limits::STATUS_BYTES + 128 * 1024;
 pub(crate) const EVENTS: &str = atoll_protocol::event::SUBJECTS;
 pub(crate) const LIST_EVENTS: &str = api::ListEvents::SUBJECT;
 /// The requests that change nothing and show no values.
-pub(crate) const FOR_VIEWERS: [&str; 8] = [
+pub(crate) const FOR_VIEWERS: [&str; 9] = [
     api::GetHub::SUBJECT,
     api::GetStatus::SUBJECT,
+    api::GetSummary::SUBJECT,
     api::Why::SUBJECT,
     api::ListClusters::SUBJECT,
     api::ListSources::SUBJECT,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_nats::RequestErrorKind;
 use async_nats::service::NATS_SERVICE_ERROR_CODE;
-use atoll_protocol::api::{self, FleetStatus, GetStatus, Listing, Request};
+use atoll_protocol::api::{self, FleetStatus, GetStatus, GetSummary, Listing, Request, Summary};
 use atoll_protocol::{Blob, BlobRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
@@ -110,6 +110,18 @@ impl Client {
             pages.push(page);
             if request.after.is_none() {
                 return Ok(FleetStatus::join(pages));
+            }
+        }
+    }
+
+    /// Every page of the status in short.
+    pub(crate) async fn summary(&self, request: GetStatus) -> Result<Summary, CallError> {
+        let (mut request, mut summary) = (GetSummary(request), Summary::default());
+        loop {
+            summary.append(self.call(&request).await?);
+            request.0.after.clone_from(&summary.next);
+            if summary.next.is_none() {
+                return Ok(summary);
             }
         }
     }

@@ -27,6 +27,8 @@ mod readiness;
 mod render;
 mod resolve;
 mod revision;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod site;
 mod store;
 mod supervisor;

@@ -5,8 +5,8 @@
 //! after that digest and written before the head. Whenever the process dies, the head therefore
 //! describes either the old document or the new one, and all of that one's chunks exist.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use atoll_protocol::{Blob, BlobRef, Digest};
 use k8s_openapi::ByteString;
@@ -76,11 +76,21 @@ pub(crate) struct Vault {
     secrets: Api<Secret>,
     /// Writers share it and a sweep takes it whole: it would take a writer's first chunks for litter.
     sweeping: Arc<RwLock<()>>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+/// What is likely there, which saves a read before each write. A write that it misleads is refused.
+#[derive(Default)]
+struct Memory {
+    /// As they were last read or written here.
+    heads: HashMap<Key, ObjectMeta>,
+    /// Kinds that were listed, after which a document that has not been read is most likely a new one.
+    listed: BTreeSet<&'static str>,
 }
 
 impl Vault {
     pub(crate) fn new(client: kube::Client, namespace: &str) -> Self {
-        Self { secrets: Api::namespaced(client, namespace), sweeping: Arc::default() }
+        Self { secrets: Api::namespaced(client, namespace), sweeping: Arc::default(), memory: Arc::default() }
     }
 
     /// Stores a document, unless it is there and intact. If this fails or is cancelled, the key holds
@@ -88,29 +98,60 @@ impl Vault {
     pub(crate) async fn put<T: Serialize + ?Sized>(&self, key: &Key, document: &T) -> Result<(), VaultError> {
         let blob = Blob::pack(document);
         let _writing = self.sweeping.read().await;
+        if let Some(old) =
+            self.recall(key).filter(|old| old.as_ref().and_then(reference) != Some(blob.reference()))
+        {
+            match self.write(key, &blob, old).await {
+                Err(VaultError::Call { source, .. }) if matches!(source.code(), Some(404 | 409)) => {}
+                outcome => return outcome,
+            }
+        }
         let old = self.fetch(&key.secret_name()).await?;
         if let Some(old) = &old {
             match self.assemble(old).await {
-                Ok(stored) if stored == blob => return Ok(()),
+                Ok(stored) if stored == blob => {
+                    self.remember(key, &old.metadata);
+                    return Ok(());
+                }
                 Err(error) if !error.is_corrupt() => return Err(error),
                 _ => {}
             }
         }
+        self.write(key, &blob, old.map(|old| old.metadata)).await
+    }
 
-        let (mut head, chunks) = lay_out(key, &blob);
+    /// The head that the key is thought to have or to lack, if there is any telling.
+    fn recall(&self, key: &Key) -> Option<Option<ObjectMeta>> {
+        let memory = self.memory();
+        memory.heads.get(key).cloned().map(Some).or(memory.listed.contains(key.kind).then_some(None))
+    }
+
+    fn remember(&self, key: &Key, head: &ObjectMeta) {
+        self.memory()
+            .heads
+            .insert(key.clone(), ObjectMeta { managed_fields: None, labels: None, ..head.clone() });
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Writes a document in place of the one with this head.
+    async fn write(&self, key: &Key, blob: &Blob, old: Option<ObjectMeta>) -> Result<(), VaultError> {
+        let (mut head, chunks) = lay_out(key, blob);
         for chunk in &chunks {
             self.write_chunk(chunk).await.map_err(VaultError::during("write"))?;
         }
         // The precondition keeps a write that timed out from landing on top of a later one.
-        head.metadata.resource_version = old.as_ref().and_then(ResourceExt::resource_version);
+        head.metadata.resource_version = old.as_ref().and_then(|old| old.resource_version.clone());
         let written = match &old {
             Some(_) => bounded(self.secrets.replace(&head.name_any(), &PostParams::default(), &head)).await,
             None => bounded(self.secrets.create(&PostParams::default(), &head)).await,
         };
-        written.map_err(VaultError::during("write"))?;
+        self.remember(key, &written.map_err(VaultError::during("write"))?.metadata);
 
         let current = chunks_of(&head.metadata);
-        let mut unused = old.map(|old| chunks_of(&old.metadata)).unwrap_or_default();
+        let mut unused = old.as_ref().map(chunks_of).unwrap_or_default();
         unused.retain(|name| !current.contains(name));
         self.discard(unused).await;
         Ok(())
@@ -124,6 +165,7 @@ impl Vault {
             let Some(head) = self.fetch(&name).await? else { return Ok(None) };
             let error = match self.assemble(&head).await {
                 Ok(blob) => {
+                    self.remember(key, &head.metadata);
                     return blob.unpack().map(Some).map_err(|_| corrupt(&head, "it cannot be decoded"));
                 }
                 Err(error) => error,
@@ -137,6 +179,7 @@ impl Vault {
 
     /// Forgets a document. It need not exist.
     pub(crate) async fn delete(&self, key: &Key) -> Result<(), VaultError> {
+        self.memory().heads.remove(key);
         let name = key.secret_name();
         let head = bounded(self.secrets.get_metadata_opt(&name)).await.map_err(VaultError::during("read"))?;
         let Some(head) = head else { return Ok(()) };
@@ -150,6 +193,7 @@ impl Vault {
         let heads = self.list(&format!("{HEAD_LABEL}={kind}")).await?;
         let names = heads.iter().filter_map(|head| annotation(head, KEY_ANNOTATION));
         let keys: BTreeSet<_> = names.map(|name| Key { kind, name: name.to_owned() }).collect();
+        self.memory().listed.insert(kind);
         Ok(keys.into_iter().collect())
     }
 

@@ -42,7 +42,9 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
 }
 
 pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
-    zstd::bulk::compress(bytes, 3).expect("compressing into memory has no way to fail")
+    let mut packed = zstd::bulk::compress(bytes, 3).expect("compressing into memory has no way to fail");
+    packed.shrink_to_fit();
+    packed
 }
 
 pub(crate) fn decompress(bytes: &[u8], limit: usize) -> Result<Vec<u8>, DecodeError> {

@@ -1,10 +1,14 @@
 //! Names, each with a type of its own, checked once where they enter.
+//!
+//! Equal names share their text, since a hub holds each of them once for every deployment.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
-use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use internment::ArcIntern;
+use serde::{Deserialize, Serialize, Serializer};
 
 const MAX_LENGTH: usize = 253;
 
@@ -27,17 +31,51 @@ pub(crate) fn is_word(text: &str) -> bool {
         && text.chars().all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
 }
 
+/// Compares, hashes and prints as its text does.
+#[derive(Clone, PartialEq, Eq)]
+struct Text(ArcIntern<String>);
+
+impl Ord for Text {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if self == other { Ordering::Equal } else { self.0.as_str().cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for Text {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_str().hash(state);
+    }
+}
+
+impl fmt::Debug for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_str().fmt(f)
+    }
+}
+
+impl Serialize for Text {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
 macro_rules! name {
     ($(#[$doc:meta])* $type:ident, $noun:literal) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        pub struct $type(Arc<str>);
+        pub struct $type(Text);
 
         impl $type {
             /// The name as text.
             pub fn as_str(&self) -> &str {
-                &self.0
+                &self.0.0
             }
         }
 
@@ -46,7 +84,7 @@ macro_rules! name {
 
             fn from_str(text: &str) -> Result<Self, InvalidName> {
                 if text.len() <= MAX_LENGTH && is_word(text) {
-                    Ok(Self(text.into()))
+                    Ok(Self(Text(ArcIntern::from_ref(text))))
                 } else {
                     Err(InvalidName { noun: $noun, text: text.to_owned() })
                 }
@@ -63,13 +101,13 @@ macro_rules! name {
 
         impl std::borrow::Borrow<str> for $type {
             fn borrow(&self) -> &str {
-                &self.0
+                &self.0.0
             }
         }
 
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
+                f.pad(self.as_str())
             }
         }
     };
@@ -94,7 +132,7 @@ name!(
 
 impl Default for Workspace {
     fn default() -> Self {
-        Self("fleet-default".into())
+        Self(Text(ArcIntern::from_ref("fleet-default")))
     }
 }
 

@@ -115,11 +115,11 @@ pub struct Running {
     pub spec: Option<Digest>,
     /// What its remote chart resolved to.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub chart: Option<ResolvedChart>,
+    pub chart: Option<Box<ResolvedChart>>,
 }
 
 /// Exactly which chart a revision was rendered from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ResolvedChart {
     /// From its `Chart.yaml`.
     pub name: String,
@@ -130,7 +130,7 @@ pub struct ResolvedChart {
 }
 
 /// Why the wanted spec is not running.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Failure {
     /// The step that failed.
     pub stage: Stage,
@@ -141,7 +141,7 @@ pub struct Failure {
 }
 
 /// The steps from an entry to running objects, and back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     /// Getting the spec and its files from the hub.

@@ -1,4 +1,4 @@
-//! A cluster of three brokers, as `atoll init` configures it.
+//! Brokers apart from any hub, as `atoll init` configures them.
 
 use std::path::{Path, PathBuf};
 
@@ -7,37 +7,47 @@ use tempfile::TempDir;
 use crate::service::Service;
 use crate::{Command, Port, Process, atoll, scratch};
 
-/// Three nats-servers, which speak TLS.
-pub struct Brokers {
-    services: [Service; 3],
-    ports: [Port; 3],
-    _routes: [Port; 3],
+/// A cluster of nats-servers, which speak TLS, or a single one, which does not.
+pub struct Brokers<const N: usize = 3> {
+    services: [Service; N],
+    ports: [Port; N],
+    _routes: [Port; N],
     dir: TempDir,
 }
 
 impl Brokers {
-    /// Configures and starts them.
+    /// Configures and starts three.
     pub async fn start() -> Self {
+        Self::configure_and_start().await
+    }
+}
+
+impl<const N: usize> Brokers<N> {
+    pub(crate) async fn configure_and_start() -> Self {
         let ([ports, routes], dir) =
-            ([(); 2].map(|()| [(); 3].map(|()| Port::reserve())), scratch("brokers"));
-        let flags = ports
-            .iter()
-            .zip(&routes)
-            .map(|(port, route)| format!("--listen {} --route {} ", port.address(), route.address()));
-        atoll(&format!("init --tls {} --dir", flags.collect::<String>())).arg(dir.path()).await.ok();
+            ([(); 2].map(|()| [(); N].map(|()| Port::reserve())), scratch("brokers"));
+        let flags = ports.iter().zip(&routes).map(|(port, route)| match N {
+            1 => format!("--listen {}", port.address()),
+            _ => format!("--listen {} --route {} ", port.address(), route.address()),
+        });
+        atoll(&format!("init {} --dir", flags.collect::<String>()))
+            .arg(dir.path())
+            .args((N > 1).then_some("--tls"))
+            .await
+            .ok();
         let brokers = Self {
-            services: [1, 2, 3].map(|number| Service::new(format!("broker {number}"))),
+            services: std::array::from_fn(|index| Service::new(format!("broker {}", index + 1))),
             ports,
             _routes: routes,
             dir,
         };
-        (0..3).for_each(|index| brokers.revive(index));
+        (0..N).for_each(|index| brokers.revive(index));
         futures::future::join_all(brokers.ports.iter().map(Port::wait_until_open)).await;
         brokers
     }
 
     /// Where each listens.
-    pub fn addresses(&self) -> [String; 3] {
+    pub fn addresses(&self) -> [String; N] {
         self.ports.each_ref().map(Port::address)
     }
 
@@ -48,18 +58,22 @@ impl Brokers {
 
     /// Starts one, unless it runs.
     pub fn revive(&self, index: usize) {
-        let config = self.dir().join(format!("nats-server-{}.conf", index + 1));
+        let config = self.dir().join(if N == 1 {
+            "nats-server.conf".into()
+        } else {
+            format!("nats-server-{}.conf", index + 1)
+        });
         self.services[index].revive(Command::new("nats-server", "--config").arg(config));
     }
 
-    /// Kills all three.
+    /// Kills them all.
     pub async fn kill(&self) {
         futures::future::join_all(self.services.iter().map(Service::kill)).await;
     }
 
     /// The folders in which they store.
-    pub fn stores(&self) -> [PathBuf; 3] {
-        [1, 2, 3].map(|number| self.dir().join(format!("broker-{number}")))
+    pub fn stores(&self) -> [PathBuf; N] {
+        std::array::from_fn(|index| self.dir().join(format!("broker-{}", index + 1)))
     }
 
     /// What `atoll init` wrote.

@@ -53,7 +53,7 @@ impl Hub {
     }
 
     /// A hub on these brokers, with its own copy of the keys. It is not started.
-    pub fn on(brokers: &Brokers, options: HubOptions<'_>) -> Self {
+    pub fn on<const N: usize>(brokers: &Brokers<N>, options: HubOptions<'_>) -> Self {
         let hub = Self {
             brokers: Some(brokers.addresses().map(|it| format!("nats://{it}")).join(",")),
             ..Self::new(options)
@@ -149,7 +149,7 @@ impl Hub {
             if !self.http.is_open() {
                 return Err(None);
             }
-            let status = self.operator(atoll("status -o json")).await;
+            let status = self.operator(atoll("status")).await;
             if status.code == Some(0) { Ok(()) } else { Err(Some(status)) }
         })
         .await;

@@ -1,4 +1,4 @@
-//! Starts real local servers for Atoll's tests and demo.
+//! Starts real local servers for Atoll's tests, demo and benchmarks.
 //!
 //! A [`World`] is a hub, its clusters and a repository. Hub and agents are the built `atoll`, and each
 //! cluster is a real API server with its etcd. Everything listens on loopback, and no process or file
@@ -7,6 +7,7 @@
 //! This is test equipment, so a failure is a panic. Hubs and agents print their logs as it unwinds.
 
 mod agent;
+pub mod bench;
 mod brokers;
 mod certificates;
 mod chaos;

@@ -16,6 +16,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Port;
 
+const HEADER_BYTES: usize = 52;
+const SEGMENT_BYTES: usize = 1448;
+
 /// A loopback port that passes connections on to another.
 pub struct Proxy {
     port: Port,
@@ -29,6 +32,7 @@ struct Line {
     /// In bytes a second, each way. 0 is no limit.
     rate: AtomicUsize,
     carried: AtomicUsize,
+    packets: AtomicUsize,
 }
 
 impl Proxy {
@@ -66,6 +70,12 @@ impl Proxy {
     pub fn carried(&self) -> usize {
         self.line.carried.load(Relaxed)
     }
+
+    /// The same with the headers of TCP and IPv4: those of a packet and its acknowledgement for each write,
+    /// and for each further 1,448 bytes.
+    pub fn on_the_wire(&self) -> usize {
+        self.carried() + 2 * HEADER_BYTES * self.line.packets.load(Relaxed)
+    }
 }
 
 impl Line {
@@ -96,6 +106,7 @@ impl Line {
             }
             to.write_all(&buffer[..length]).await?;
             self.carried.fetch_add(length, Relaxed);
+            self.packets.fetch_add(length.div_ceil(SEGMENT_BYTES), Relaxed);
         }
     }
 }

@@ -5,7 +5,7 @@ use atoll_protocol::Cluster;
 use super::Release;
 use crate::definition::{Customization, Mode};
 use crate::options::Options;
-use crate::{ClusterGroup, Target};
+use crate::{ClusterGroup, Target, template};
 
 /// What selected a cluster, or kept it out.
 pub(super) enum Selection<'a> {
@@ -22,6 +22,20 @@ impl Release {
     pub fn selects(&self, cluster: &Cluster, groups: &[ClusterGroup]) -> bool {
         use Selection::{ByCustomization, ByOverride, BySource};
         matches!(self.selection(cluster, groups), BySource(_) | ByOverride(_) | ByCustomization(_))
+    }
+
+    /// Which customizations a cluster gets, unless it is not selected. Clusters with the same answer get the
+    /// same spec, if the release [is not templated](Self::is_templated).
+    pub fn treatment(&self, cluster: &Cluster, groups: &[ClusterGroup]) -> Option<Vec<usize>> {
+        let numbered = self.customizations.iter().enumerate();
+        let matching = numbered.filter(|(_, entry)| entry.matcher.matches(cluster, groups));
+        self.selects(cluster, groups).then(|| matching.map(|(at, _)| at).collect())
+    }
+
+    /// Whether any of its values may depend on a cluster's name, labels or other particulars.
+    pub fn is_templated(&self) -> bool {
+        self.blocks()
+            .any(|options| template::is_used(&options.helm.all_values(), &options.helm.template_values))
     }
 
     pub(super) fn selection(&self, cluster: &Cluster, groups: &[ClusterGroup]) -> Selection<'_> {

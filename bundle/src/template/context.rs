@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::value;
 
-const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";
+pub(super) const LABEL_PREFIX: &str = "global.fleet.clusterLabels.";
 
 /// The dot of a template.
 pub(super) fn of(cluster: &Cluster) -> gotmpl::Value {

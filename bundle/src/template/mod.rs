@@ -73,6 +73,12 @@ pub(crate) fn expand_values(
     Ok(values)
 }
 
+/// Whether [`expand_values`] may give clusters different results.
+pub(crate) fn is_used(values: &Map<String, Value>, template_values: &BTreeMap<String, String>) -> bool {
+    let text = serde_json::to_string(values).expect("plain data always encodes into memory");
+    !template_values.is_empty() || text.contains("${") || text.contains(context::LABEL_PREFIX)
+}
+
 /// Finds what would fail on every cluster: bad syntax, and functions that do not exist.
 pub(crate) fn check(
     values: &Map<String, Value>,

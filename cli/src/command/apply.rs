@@ -55,7 +55,7 @@ pub(super) struct Apply {
 
 /// What `--wait -o json` prints: the hub's reply, and the status at the end of the wait.
 #[derive(Serialize)]
-struct Summary<T> {
+struct Waited<T> {
     #[serde(flatten)]
     reply: T,
     status: FleetStatus,
@@ -136,8 +136,15 @@ async fn finish(
     if output.format == Format::Text {
         output.text(view)?;
     }
-    let (status, verdict) = wait::until_settled(hub, sources, timeout).await?;
-    let view = view::apply::outcome(&status, output.width());
-    output.show(&Summary { reply, status }, || view)?;
+    let (summary, verdict) = wait::until_settled(hub, sources, timeout).await?;
+    if output.format == Format::Text {
+        output.text(view::apply::outcome(&summary, output.width()))?;
+    } else {
+        let mut parts = Vec::new();
+        for source in sources {
+            parts.push(hub.status(wait::status_of(source)).await?);
+        }
+        output.show(&Waited { reply, status: FleetStatus::join(parts) }, Text::default)?;
+    }
     verdict
 }

@@ -125,7 +125,10 @@ pub(super) async fn submission(hub: &Client, dir: PathBuf, source: &Source) -> R
             source: Some(source.name.clone()),
             ..Default::default()
         };
-        if hub.status(request).await.is_ok_and(|known| known.bundles.iter().any(|bundle| bundle.name == name))
+        if hub
+            .summary(request)
+            .await
+            .is_ok_and(|known| known.bundles.iter().any(|bundle| bundle.name == name))
         {
             let error = Some("it has no files left; delete its fleet.yaml too, to remove it".to_owned());
             bundles.push(api::ScannedBundle { name, release: None, error });

@@ -124,7 +124,9 @@ impl Import {
             sleep(LOOK).await;
         };
         let shown = FleetStatus::of_cluster(&waybill.cluster, &status);
-        session.output.show(&shown, || view::status::fleet(&shown, Detail::Full, session.output.width()))?;
+        session.output.show(&shown, || {
+            view::status::fleet(&shown.clone().into(), Detail::Full, session.output.width())
+        })?;
         let has_failed = status.bundles.values().any(|it| it.error.is_some());
         if is_settled && !has_failed {
             return Ok(());

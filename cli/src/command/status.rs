@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use atoll_protocol::api::{FleetStatus, GetStatus};
+use atoll_protocol::api::{FleetStatus, GetStatus, Summary};
 use atoll_protocol::{BundleName, ClusterName, Selector, SourceName};
+use serde::Serialize;
 
 use super::wait::Poll;
 use super::{Session, agent};
 use crate::error::Error;
-use crate::output::Screen;
+use crate::output::{Format, Screen};
 use crate::view::status::{self as view, Detail};
 
 const STORED_POLL_PAUSE: Duration = Duration::from_secs(2);
@@ -68,7 +69,20 @@ impl Status {
             after: None,
         };
         let (hub, mut poll) = (session.connect().await?, Poll::default());
+        if self.detail() == Detail::Grouped && session.output.format == Format::Text {
+            return self
+                .show(session, async || Ok(poll.next(async || hub.summary(request.clone()).await).await?))
+                .await;
+        }
         self.show(session, async || Ok(poll.next(async || hub.status(request.clone()).await).await?)).await
+    }
+
+    fn detail(&self) -> Detail {
+        if self.all || self.cluster.is_some() || self.kubeconfig.is_some() {
+            Detail::Full
+        } else {
+            Detail::Grouped
+        }
     }
 
     async fn stored(&self, session: &Session, kubeconfig: &Path) -> Result<FleetStatus, Error> {
@@ -81,14 +95,12 @@ impl Status {
         Ok(FleetStatus::of_cluster(&cluster, &status))
     }
 
-    async fn show(
+    async fn show<T: Clone + Serialize + Into<Summary>>(
         &self,
         session: &Session,
-        mut next: impl AsyncFnMut() -> Result<FleetStatus, Error>,
+        mut next: impl AsyncFnMut() -> Result<T, Error>,
     ) -> Result<(), Error> {
-        let one_cluster = self.cluster.is_some() || self.kubeconfig.is_some();
-        let detail = if self.all || one_cluster { Detail::Full } else { Detail::Grouped };
-        let view = |status: &FleetStatus| view::fleet(status, detail, session.output.width());
+        let view = |status: &T| view::fleet(&status.clone().into(), self.detail(), session.output.width());
         if !self.watch {
             let status = next().await?;
             return Ok(session.output.show(&status, || view(&status))?);

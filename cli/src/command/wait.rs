@@ -1,19 +1,22 @@
 //! Waiting for a hub: polling that outlasts its restart, and the end of `atoll apply --wait`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use atoll_protocol::api::{Deployment, FleetStatus, GetStatus, ListSources, NoticeReason};
+use atoll_protocol::api::{Deployment, GetStatus, ListSources, NoticeReason, Summary};
 use atoll_protocol::status::State;
 use atoll_protocol::{SourceName, Workspace};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{CallError, Client};
 use crate::error::Error;
-use crate::output::phrase::{count, duration, some_of};
+use crate::output::phrase::{count, duration, first_of};
 use crate::output::{self, Progress, Text, note};
 use crate::view;
 
-const POLL_PAUSE: Duration = Duration::from_millis(400);
+const FIRST_PAUSE: Duration = Duration::from_millis(15);
+const USUAL_PAUSE: Duration = Duration::from_millis(400);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 const CLUSTERS_NAMED: usize = 5;
 
 /// Asks a hub the same thing again and again.
@@ -38,10 +41,13 @@ impl Poll {
                     if !std::mem::replace(&mut warned, true) {
                         note(output::warning(format!("{error}; trying again")));
                     }
+                    self.pause = Some(USUAL_PAUSE);
                 }
                 answer => {
-                    // A large answer is asked for less often, so that watching does not load the hub.
-                    self.pause = Some((asked.elapsed() * 2).clamp(POLL_PAUSE, POLL_PAUSE * 20));
+                    // What is quick is seen to end at once. A large answer is asked for less often, so that
+                    // watching does not load the hub.
+                    let usual = self.pause.map_or(FIRST_PAUSE, |last| (last + last / 8).min(USUAL_PAUSE));
+                    self.pause = Some((asked.elapsed() * 2).clamp(usual, LONGEST_PAUSE));
                     return answer;
                 }
             }
@@ -66,7 +72,7 @@ pub(super) async fn until_settled(
     hub: &Client,
     sources: &[(Workspace, SourceName)],
     limit: Duration,
-) -> Result<(FleetStatus, Result<(), Error>), Error> {
+) -> Result<(Summary, Result<(), Error>), Error> {
     let (mut progress, mut poll) = (Progress::start(), Poll::default());
     let started = Instant::now();
     let (mut status, mut fetching) = poll.next(async || look(hub, sources).await).await?;
@@ -78,7 +84,7 @@ pub(super) async fn until_settled(
                 return Ok((status, Err(error)));
             }
             Verdict::Moving if fetching.is_empty() => {
-                let tally = view::status::Tally::of(&status.deployments);
+                let tally = view::status::Tally::of(&status.groups);
                 progress.update(tally.ready(), tally.desired(), tally.line(), view::apply::troubles(&status));
             }
             Verdict::Moving => {
@@ -104,20 +110,29 @@ pub(super) async fn until_settled(
 async fn look(
     hub: &Client,
     sources: &[(Workspace, SourceName)],
-) -> Result<(FleetStatus, Vec<String>), CallError> {
-    let (mut parts, mut fetching) = (Vec::new(), Vec::new());
-    for (workspace, name) in sources {
-        let (workspace, name) = (Some(workspace.clone()), Some(name.clone()));
+) -> Result<(Summary, Vec<String>), CallError> {
+    let (mut summary, mut fetching) = (Summary::default(), Vec::new());
+    for source in sources {
+        let request = status_of(source);
         // In this order, a source that is no longer pending has its new bundles in the status.
-        let listed =
-            hub.list(ListSources { workspace: workspace.clone(), name: name.clone(), after: None }).await?;
+        let listed = hub
+            .list(ListSources {
+                workspace: request.workspace.clone(),
+                name: request.source.clone(),
+                after: None,
+            })
+            .await?;
         fetching.extend(listed.iter().filter(|source| source.pending).map(|source| source.name.to_string()));
-        parts.push(hub.status(GetStatus { workspace, source: name, ..Default::default() }).await?);
+        summary.append(hub.summary(request).await?);
     }
-    Ok((FleetStatus::join(parts), fetching))
+    Ok((summary, fetching))
 }
 
-fn verdict(status: &FleetStatus) -> Verdict {
+pub(super) fn status_of((workspace, source): &(Workspace, SourceName)) -> GetStatus {
+    GetStatus { workspace: Some(workspace.clone()), source: Some(source.clone()), ..GetStatus::default() }
+}
+
+fn verdict(status: &Summary) -> Verdict {
     use NoticeReason::{Halted, HubRestored, RemovalHeld, RolledBack, SourceFailed};
     let noticed = |reasons: &[NoticeReason]| status.notices.iter().any(|it| reasons.contains(&it.reason));
     let stopped = |deployment: &Deployment| {
@@ -133,8 +148,9 @@ fn verdict(status: &FleetStatus) -> Verdict {
         State::Removing => !noticed(&[RemovalHeld]),
         State::Modified | State::NotReady | State::OutOfSync | State::Offline | State::Pending => true,
     };
-    let all_ready = status.deployments.iter().all(|it| matches!(it.state, State::Ready | State::Skipped));
-    if status.deployments.iter().any(moving) {
+    let mut examples = status.groups.iter().map(|group| &group.example);
+    let all_ready = examples.clone().all(|it| matches!(it.state, State::Ready | State::Skipped));
+    if examples.any(moving) {
         Verdict::Moving
     } else if all_ready && !noticed(&[SourceFailed, Halted, RolledBack, HubRestored]) {
         Verdict::Ready
@@ -144,14 +160,18 @@ fn verdict(status: &FleetStatus) -> Verdict {
 }
 
 /// Names the clusters and the worst cause, for a reader who sees only stderr.
-fn not_ready(status: &FleetStatus, what: &str) -> Error {
-    let unready = status.deployments.iter().filter(|it| !matches!(it.state, State::Ready | State::Skipped));
-    let clusters: std::collections::BTreeSet<_> = unready.clone().map(|it| &it.cluster).collect();
-    let message = match unready.min_by_key(|deployment| deployment.state) {
+fn not_ready(status: &Summary, what: &str) -> Error {
+    let unready =
+        status.groups.iter().filter(|it| !matches!(it.example.state, State::Ready | State::Skipped));
+    let named = Vec::from_iter(unready.clone().flat_map(|it| &it.clusters).collect::<BTreeSet<_>>());
+    let clusters = unready.clone().map(|it| it.count).fold(named.len(), usize::max);
+    let is_exact = unready.clone().all(|it| it.count == it.clusters.len());
+    let message = match unready.map(|group| &group.example).min_by_key(|deployment| deployment.state) {
         Some(worst) => format!(
-            "{what} on {} ({}): {} is {} on {}{}",
-            count(clusters.len(), "cluster"),
-            some_of(clusters, CLUSTERS_NAMED),
+            "{what} on {}{} ({}): {} is {} on {}{}",
+            if is_exact { "" } else { "at least " },
+            count(clusters, "cluster"),
+            first_of(&named, clusters, CLUSTERS_NAMED),
             worst.bundle,
             worst.state,
             worst.cluster,

@@ -1,6 +1,6 @@
 //! `atoll why`.
 
-use atoll_protocol::{BundleName, ClusterName, api};
+use atoll_protocol::{BundleName, ClusterName, Selector, api};
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -22,6 +22,9 @@ pub(super) struct Why {
     cluster: Option<ClusterName>,
     /// Only for this bundle. The cause may lie in one that it depends on
     bundle: Option<BundleName>,
+    /// Only for clusters with these labels
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
 }
 
 impl Why {
@@ -31,8 +34,8 @@ impl Why {
             (Some(name), None) if !is_cluster(&hub, &name).await? => (None, name.as_str().parse().ok()),
             given => given,
         };
-        let causes =
-            hub.list(api::Why { workspace: session.workspace.clone(), cluster, bundle, after: None }).await?;
+        let (workspace, selector) = (session.workspace.clone(), self.selector);
+        let causes = hub.list(api::Why { workspace, cluster, bundle, selector, after: None }).await?;
         let view = || view::why::causes(&causes, Timestamp::now(), session.output.width());
         Ok(session.output.show(&json!({"causes": causes}), view)?)
     }

@@ -11,11 +11,17 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 
 /// "a, b, c and 7 more": the first few of a list that may name thousands.
 pub(crate) fn some_of<T: Display>(names: impl IntoIterator<Item = T>, shown: usize) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
-    if names.len() <= shown.saturating_add(1) {
-        names.join(", ")
-    } else {
-        format!("{} and {} more", names[..shown].join(", "), names.len() - shown)
+    let names: Vec<_> = names.into_iter().collect();
+    first_of(&names, names.len(), shown)
+}
+
+/// The same, of a list of `total` whose beginning is given.
+pub(crate) fn first_of<T: Display>(names: &[T], total: usize, shown: usize) -> String {
+    let named = if total <= shown.saturating_add(1) { total } else { shown };
+    let names: Vec<_> = names.iter().take(named).map(T::to_string).collect();
+    match total - names.len() {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
     }
 }
 

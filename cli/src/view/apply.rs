@@ -1,6 +1,6 @@
 //! What `atoll apply` did, and how the wait for it goes.
 
-use atoll_protocol::api::{Applied, AppliedResources, FleetStatus, Outcome};
+use atoll_protocol::api::{Applied, AppliedResources, Outcome, Summary};
 use atoll_protocol::status::State;
 
 use super::status::{self, Detail, Tally};
@@ -52,17 +52,17 @@ pub(crate) fn resources(applied: &AppliedResources) -> Text {
 }
 
 /// The end of a wait: all that is not Ready, and a count.
-pub(crate) fn outcome(fleet: &FleetStatus, width: Option<usize>) -> Text {
+pub(crate) fn outcome(fleet: &Summary, width: Option<usize>) -> Text {
     let mut text = status::notices(&fleet.notices, width);
-    let unready = fleet.deployments.iter().filter(|it| !matches!(it.state, State::Ready | State::Skipped));
+    let unready = fleet.groups.iter().filter(|it| !matches!(it.example.state, State::Ready | State::Skipped));
     text.paragraph(status::table(unready, Detail::Grouped).layout(width));
-    text.paragraph(Tally::of(&fleet.deployments).line());
+    text.paragraph(Tally::of(&fleet.groups).line());
     text
 }
 
 /// The worst of what is not Ready yet.
-pub(crate) fn troubles(fleet: &FleetStatus) -> Text {
-    let unready = fleet.deployments.iter().filter(|it| !matches!(it.state, State::Ready | State::Skipped));
+pub(crate) fn troubles(fleet: &Summary) -> Text {
+    let unready = fleet.groups.iter().filter(|it| !matches!(it.example.state, State::Ready | State::Skipped));
     status::table(unready, Detail::Grouped)
         .layout(Some(TROUBLE_WIDTH))
         .into_iter()

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use atoll_protocol::api::{Deployment, FleetStatus, Notice, NoticeReason};
+use atoll_protocol::api::{Deployment, Group, Notice, NoticeReason, Summary};
 use atoll_protocol::status::State;
 
 use super::{CLUSTERS_NAMED, optional, scoped, state, tone};
-use crate::output::phrase::some_of;
+use crate::output::phrase::first_of;
 use crate::output::{Line, Table, Text, Tone};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,9 +21,9 @@ pub(crate) enum Detail {
 pub(crate) struct Tally(BTreeMap<State, usize>);
 
 impl Tally {
-    pub(crate) fn of(deployments: &[Deployment]) -> Self {
+    pub(crate) fn of(groups: &[Group]) -> Self {
         let mut counts = BTreeMap::new();
-        deployments.iter().for_each(|deployment| *counts.entry(deployment.state).or_default() += 1);
+        groups.iter().for_each(|group| *counts.entry(group.example.state).or_default() += group.count);
         Self(counts)
     }
 
@@ -47,7 +47,7 @@ impl Tally {
     }
 }
 
-pub(crate) fn fleet(status: &FleetStatus, detail: Detail, width: Option<usize>) -> Text {
+pub(crate) fn fleet(status: &Summary, detail: Detail, width: Option<usize>) -> Text {
     let mut text = notices(&status.notices, width);
     if status.bundles.is_empty() {
         text.paragraph(
@@ -55,8 +55,8 @@ pub(crate) fn fleet(status: &FleetStatus, detail: Detail, width: Option<usize>) 
         );
         return text;
     }
-    let mut table = table(&status.deployments, detail);
-    let is_unused = |name| status.deployments.iter().all(|deployment| deployment.bundle != name);
+    let mut table = table(&status.groups, detail);
+    let is_unused = |name| status.groups.iter().all(|group| group.example.bundle != name);
     for bundle in status.bundles.iter().filter(|bundle| bundle.desired == 0 && is_unused(bundle.name.clone()))
     {
         let name = scoped(&bundle.workspace, &bundle.name).into();
@@ -69,7 +69,7 @@ pub(crate) fn fleet(status: &FleetStatus, detail: Detail, width: Option<usize>) 
         ]);
     }
     text.paragraph(table.layout(width));
-    text.paragraph(Tally::of(&status.deployments).line());
+    text.paragraph(Tally::of(&status.groups).line());
     text
 }
 
@@ -95,20 +95,24 @@ pub(super) fn notices(notices: &[Notice], width: Option<usize>) -> Text {
 }
 
 /// Worst first.
-pub(super) fn table<'a>(deployments: impl IntoIterator<Item = &'a Deployment>, detail: Detail) -> Table<5> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for it in deployments {
+pub(super) fn table<'a>(groups: impl IntoIterator<Item = &'a Group>, detail: Detail) -> Table<5> {
+    let mut rows = BTreeMap::<_, Vec<_>>::new();
+    for group @ Group { example: it, .. } in groups {
         let alone = Some(&it.cluster).filter(|_| detail == Detail::Full);
-        groups
-            .entry((it.state, scoped(&it.workspace, &it.bundle), alone, release(it), details(it)))
+        rows.entry((it.state, scoped(&it.workspace, &it.bundle), alone, release(it), details(it)))
             .or_default()
-            .push(it);
+            .push(group);
     }
     let mut table = Table::new(["STATE", "BUNDLE", "CLUSTERS", "RELEASE", "DETAILS"]);
-    for ((it, bundle, _, release, details), group) in groups {
-        let clusters = some_of(group.iter().map(|deployment| &deployment.cluster), CLUSTERS_NAMED);
+    for ((it, bundle, _, release, details), groups) in rows {
+        let mut clusters: Vec<_> = groups.iter().flat_map(|group| &group.clusters).collect();
+        clusters.sort();
+        let clusters = first_of(&clusters, groups.iter().map(|group| group.count).sum(), CLUSTERS_NAMED);
         table.row([state(it), bundle.into(), clusters.into(), release.into(), details.into()]);
-        let listed = group.iter().filter(|it| detail == Detail::Full && it.problems.len() > 1);
+        let listed = groups
+            .iter()
+            .map(|group| &group.example)
+            .filter(|it| detail == Detail::Full && it.problems.len() > 1);
         for problem in listed.flat_map(|deployment| &deployment.problems) {
             table.row([
                 Line::default(),

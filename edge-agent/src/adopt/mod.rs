@@ -118,6 +118,7 @@ impl Adopter {
                 Arc::new(Fetched::from_source(&self.site, &spec, files, order.chart_version.clone()).await?);
             let values = Arc::new(Values::gather(&self.site, &spec.content).await?);
             let request = Request {
+                ours: Default::default(),
                 bundle: bundle.clone(),
                 order: order.clone(),
                 spec: Arc::new(spec),

@@ -89,6 +89,18 @@ impl Board {
         changed
     }
 
+    pub(crate) fn standing(&self, bundle: &BundleName) -> Option<&Standing> {
+        self.standings.get(bundle)
+    }
+
+    /// Whether some bundle is on its way and waits for nothing, so that the status is about to change.
+    pub(crate) fn is_busy(&self) -> bool {
+        let is_moving = |it: &Standing| {
+            it.status.phase == Phase::Progressing && it.status.waiting.is_none() && !it.status.gated
+        };
+        self.roster.keys().any(|bundle| self.up_to_date(bundle).is_none_or(is_moving))
+    }
+
     pub(crate) fn windows(&self) -> &[Window] {
         &self.windows
     }

@@ -29,6 +29,8 @@ pub(crate) struct Found {
     /// Of the set of fields that Atoll manages. Whoever edits or removes a field takes it out of that
     /// set, so while this stays the same there is no drift.
     pub(crate) fields: Option<Digest>,
+    /// One of Atoll's applies holds all the fields that any release has set.
+    pub(crate) has_one_applier: bool,
 }
 
 /// An object as a list or a watch of metadata gives it.
@@ -57,6 +59,7 @@ pub(super) struct Metadata {
 #[serde(default, rename_all = "camelCase")]
 struct Managed {
     manager: String,
+    operation: String,
     fields_v1: Value,
 }
 
@@ -80,7 +83,10 @@ impl Metadata {
     pub(super) fn present(&self) -> Sighting {
         let ours = self.managed_fields.iter().filter(|entry| ownership::is_atoll_manager(&entry.manager));
         let ours: Vec<_> = ours.map(|entry| &entry.fields_v1).collect();
+        let releases: Vec<_> =
+            self.managed_fields.iter().filter(|it| ownership::is_release_manager(&it.manager)).collect();
         let found = Found {
+            has_one_applier: matches!(releases[..], [only] if only.operation == "Apply" && ours.len() == 1),
             uid: self.uid.clone(),
             generation: self.generation,
             deleting: self.deletion_timestamp.is_some(),

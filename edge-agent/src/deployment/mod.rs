@@ -1,6 +1,7 @@
 //! One bundle on this cluster, and the worker that owns it.
 //!
-//! The worker alone changes the bundle's [`Record`], and stores each change before it acts on it. Its
+//! The worker alone changes the bundle's [`Record`], and stores each change before it acts on it or
+//! tells of it, except for steps that are harmless to do again after a crash. Its
 //! loop takes in orders, keeps one step of resolving under way in a task of its own, and takes short
 //! steps of maintenance itself. So a download that hangs holds up no healing.
 
@@ -27,6 +28,7 @@ use self::resolving::Resolver;
 use self::rollout::Pace;
 use crate::backoff::Backoff;
 use crate::maintain::{Monitor, Writer};
+use crate::resolve::Findings;
 use crate::revision::Revision;
 use crate::site::Site;
 use crate::store::insist;
@@ -46,6 +48,11 @@ pub(crate) struct Worker {
     site: Arc<Site>,
     bundle: BundleName,
     record: Record,
+    unsaved: Unsaved,
+    /// The revisions that the stored record names.
+    stored_revisions: BTreeSet<u64>,
+    /// From the check of the revision that has just become current.
+    findings: Option<Findings>,
     instructions: watch::Receiver<Instruction>,
     /// The manifests of the revision with this number, or `None` if they are damaged.
     loaded: Option<(u64, Option<Arc<Revision>>)>,
@@ -53,6 +60,16 @@ pub(crate) struct Worker {
     resolver: Resolver,
     pace: Pace,
     heal: Option<Heal>,
+}
+
+/// How far the stored record is behind, least first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Unsaved {
+    Nothing,
+    /// It lacks the spec, which is worth a write of its own only once resolving stands still.
+    Spec,
+    /// It is to be stored before the worker waits, or reports the rollout done.
+    Progress,
 }
 
 /// What a step of maintenance leaves to do.
@@ -73,8 +90,20 @@ impl Worker {
         record: Record,
         instructions: watch::Receiver<Instruction>,
     ) -> Self {
-        let (resolver, pace) = (Resolver::default(), Pace::default());
-        Self { site, bundle, record, instructions, loaded: None, monitor: None, resolver, pace, heal: None }
+        Self {
+            site,
+            bundle,
+            unsaved: Unsaved::Nothing,
+            stored_revisions: record.revisions(),
+            record,
+            findings: None,
+            instructions,
+            loaded: None,
+            monitor: None,
+            resolver: Resolver::default(),
+            pace: Pace::default(),
+            heal: None,
+        }
     }
 
     /// Works until the bundle is uninstalled, and returns its name. It may be dropped at any point.
@@ -90,12 +119,16 @@ impl Worker {
                 continue;
             }
             self.watch().await;
+            if self.record.rollout.is_none() {
+                self.save_before_rest().await;
+            }
             self.post();
             match self.maintain().await {
                 Flow::Gone => return self.bundle,
                 Flow::Again => continue,
-                Flow::Idle => self.post(),
+                Flow::Idle => self.save_before_rest().await,
             }
+            self.post();
 
             let (alarm, heeds_board) = (self.alarm(), self.heeds_board());
             let monitor = OptionFuture::from(self.monitor.as_ref().map(Monitor::changed));
@@ -162,11 +195,10 @@ impl Worker {
             let last = self.heal.as_ref().map_or(0, |last| last.counter);
             self.heal = Some(Heal { counter: next_counter(last, Timestamp::now()), problem });
         }
-        self.commit(|record| {
-            record.finished.extend(finished);
-            record.current_mut().into_iter().for_each(|current| current.was_ready |= ready);
-        })
-        .await;
+        self.note(Unsaved::Progress, |record| {
+            record.current_mut().into_iter().for_each(|it| it.was_ready |= ready)
+        });
+        self.commit(|record| record.finished.extend(finished)).await;
     }
 
     async fn maintain(&mut self) -> Flow {
@@ -181,24 +213,41 @@ impl Worker {
 
     /// Changes the record, and returns once the change is stored. Nothing else can go on without that.
     async fn commit(&mut self, change: impl FnOnce(&mut Record)) {
-        let mut changed = self.record.clone();
-        change(&mut changed);
-        if changed == self.record {
-            return;
+        if self.note(Unsaved::Progress, change) {
+            self.save().await;
         }
+    }
+
+    /// Changes the record in memory, and returns whether it differs.
+    fn note(&mut self, unsaved: Unsaved, change: impl FnOnce(&mut Record)) -> bool {
+        let before = self.record.clone();
+        change(&mut self.record);
+        if before.position() != self.record.position() {
+            self.pace = Pace::default();
+        }
+        let differs = before != self.record;
+        self.unsaved = self.unsaved.max(if differs { unsaved } else { Unsaved::Nothing });
+        differs
+    }
+
+    async fn save_before_rest(&mut self) {
+        if self.unsaved == Unsaved::Progress || (self.unsaved == Unsaved::Spec && !self.resolver.is_busy()) {
+            self.save().await;
+        }
+    }
+
+    async fn save(&mut self) {
         let mut backoff = Backoff::default();
-        while let Err(error) = self.site.store.put_record(&self.bundle, &changed).await {
+        while let Err(error) = self.site.store.put_record(&self.bundle, &self.record).await {
             tracing::warn!(bundle = %self.bundle, "{}; trying again", causes(&error));
             if error.is_refusal() {
                 self.post_failure(Failure { stage: Stage::Store, retrying: true, message: causes(&error) });
             }
             sleep(backoff.next_delay()).await;
         }
-        let before = std::mem::replace(&mut self.record, changed);
-        if before.position() != self.record.position() {
-            self.pace = Pace::default();
-        }
-        for &dropped in before.revisions().difference(&self.record.revisions()) {
+        self.unsaved = Unsaved::Nothing;
+        let before = std::mem::replace(&mut self.stored_revisions, self.record.revisions());
+        for &dropped in before.difference(&self.stored_revisions) {
             if let Err(error) = self.site.store.delete_revision(&self.bundle, dropped).await {
                 tracing::debug!(bundle = %self.bundle, %error, "leaving an old revision to the next start");
             }
@@ -235,7 +284,7 @@ impl Worker {
 
     /// A worker that has nothing to do with other bundles sleeps through their changes.
     fn heeds_board(&self) -> bool {
-        !self.record.is_resolved()
+        (!self.record.is_resolved() && !self.resolver.is_busy())
             || !self.record.leftovers.is_empty()
             || self.monitor.as_ref().is_some_and(|monitor| monitor.other_owners().next().is_some())
     }

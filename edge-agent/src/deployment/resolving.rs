@@ -11,9 +11,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::plan::{self, Gate, Next, Situation};
 use super::record::Record;
-use super::{Flow, Worker};
+use super::{Flow, Unsaved, Worker};
 use crate::backoff::Backoff;
 use crate::cluster::Subscription;
+use crate::maintain::Monitor;
 use crate::manifest::ObjectId;
 use crate::resolve::{self, Fetched, Rendered, Request, Setback, Values};
 use crate::revision::honours_pin;
@@ -59,6 +60,10 @@ impl Resolver {
         if !is_same {
             *self = Self::default();
         }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.task.is_some()
     }
 
     pub(super) fn retry_now(&mut self) {
@@ -129,11 +134,8 @@ impl Worker {
         match event {
             Event::SourcesChanged => (self.resolver.values, self.resolver.retry) = (None, Backoff::default()),
             Event::Stepped(Ok(Progress::Spec(spec))) => {
-                self.commit(|record| {
-                    record.attempt.spec = Some(Arc::from(spec));
-                    record.attempt.failure.take_if(|failure| failure.stage == Stage::Spec);
-                })
-                .await;
+                self.note(Unsaved::Spec, |record| record.attempt.spec = Some(Arc::from(spec)));
+                self.commit(|record| _ = record.attempt.failure.take_if(|it| it.stage == Stage::Spec)).await;
             }
             Event::Stepped(Ok(Progress::Fetched(fetched))) => {
                 let version = fetched.resolved.as_ref().map(|chart| chart.version.clone());
@@ -243,6 +245,7 @@ impl Worker {
                     values,
                     number: self.record.last_number + 1,
                     before,
+                    ours: self.monitor.as_ref().map(Monitor::ours).unwrap_or_default(),
                 };
                 self.resolver.start(async move {
                     Ok(Progress::Rendered(resolve::revision(&site, &request).await?.into()))
@@ -254,7 +257,7 @@ impl Worker {
 
     /// The manifests are stored first, and then the record that makes them current.
     async fn adopt(&mut self, rendered: Rendered) {
-        let Rendered { mut header, revision, sequence, upgrade, inherited } = rendered;
+        let Rendered { mut header, revision, sequence, upgrade, mut findings } = rendered;
         match self.site.store.put_revision(&self.bundle, header.number, &revision).await {
             Ok(()) => {}
             Err(error) if error.is_refusal() => {
@@ -268,7 +271,9 @@ impl Worker {
         header.order = self.record.order().cloned().unwrap_or(header.order);
         (self.loaded, self.monitor) = (Some((header.number, Some(Arc::new(revision)))), None);
         (self.resolver.fetched, self.resolver.retry) = (None, Backoff::default());
+        let inherited = std::mem::take(&mut findings.inherited);
         self.commit(|record| record.begin(header, sequence, upgrade, inherited)).await;
+        self.findings = Some(findings);
     }
 
     async fn fail(&mut self, failure: Failure) {

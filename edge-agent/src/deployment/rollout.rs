@@ -1,22 +1,24 @@
 //! Brings the current revision in, one stored step after another, from its own manifests.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use atoll_protocol::status::{Failure, Stage};
 use tokio::time::Instant;
 
-use super::record::{Rollout, RolloutKind, Step};
-use super::{Flow, Worker};
+use super::record::{Record, Rollout, RolloutKind, Step};
+use super::{Flow, Unsaved, Worker};
 use crate::backoff::Backoff;
 use crate::board::Hold;
+use crate::cluster::Survey;
 use crate::helm_record::{self, Outcome};
 use crate::maintain::apply::{Unfinished, apply};
 use crate::maintain::hooks::{Cursor, Run};
 use crate::maintain::prune::{Leftovers, prune};
-use crate::maintain::{Writer, namespace};
+use crate::maintain::{Monitor, Writer, namespace};
 use crate::manifest::HookEvent;
 use crate::ownership::Owner;
-use crate::resolve::Setback;
+use crate::resolve::{Findings, Setback};
 use crate::revision::Revision;
 
 /// Helm's default.
@@ -88,12 +90,16 @@ impl Worker {
         let unfinished = match self.step(&writer, &rollout, &revision).await {
             Ok(Some(step)) => {
                 let advance = |rollout: &mut Rollout| (rollout.step, rollout.failure) = (step, None);
-                self.commit(|record| record.rollout.iter_mut().for_each(advance)).await;
+                self.note(Unsaved::Progress, |record| record.rollout.iter_mut().for_each(advance));
+                // Any other step may be done again.
+                if rollout.step.is_hook() || step.is_hook() {
+                    self.save().await;
+                }
                 return Flow::Again;
             }
             Ok(None) => {
                 self.tell_helm(&revision, Outcome::Deployed, rollout.kind.description()).await;
-                self.commit(|record| record.finish_rollout()).await;
+                self.note(Unsaved::Progress, Record::finish_rollout);
                 return Flow::Again;
             }
             Err(unfinished) => unfinished,
@@ -134,9 +140,10 @@ impl Worker {
         &mut self,
         writer: &Writer,
         rollout: &Rollout,
-        revision: &Revision,
+        revision: &Arc<Revision>,
     ) -> Result<Option<Step>, Unfinished> {
-        let objects = &revision.manifests.objects;
+        let (objects, findings) =
+            (&revision.manifests.objects, self.findings.take().filter(Findings::is_fresh));
         let hooks = |event| {
             Run::new(
                 writer,
@@ -155,22 +162,30 @@ impl Worker {
         };
         Ok(Some(match rollout.step {
             Step::Prepare => {
-                let doing = format!("set up namespace {}", writer.claimant.release.namespace);
-                namespace::ensure(writer)
-                    .await
-                    .map_err(|error| Unfinished::refused(Stage::Apply, doing, &error))?;
+                let has_marks = !writer.policy.namespace_labels.is_empty()
+                    || !writer.policy.namespace_annotations.is_empty();
+                if has_marks || !findings.as_ref().is_some_and(|findings| findings.has_namespace) {
+                    let doing = format!("set up namespace {}", writer.claimant.release.namespace);
+                    namespace::ensure(writer)
+                        .await
+                        .map_err(|error| Unfinished::refused(Stage::Apply, doing, &error))?;
+                }
                 let early: Vec<_> =
                     objects.iter().filter(|object| revision.early.contains(&object.id())).collect();
-                apply(writer, early).await?;
+                apply(writer, early, &Survey::new(), |_, _| {}).await?;
                 if before.as_ref().is_some_and(Run::has_any) {
                     Step::PreHooks(Cursor::default())
                 } else {
+                    self.findings = findings;
                     Step::Apply
                 }
             }
             Step::PreHooks(cursor) => advance(before, cursor).await?.map_or(Step::Apply, Step::PreHooks),
             Step::Apply => {
-                apply(writer, objects).await?;
+                let known = findings.map(|findings| findings.known).unwrap_or_default();
+                let mut monitor = Monitor::new(self.writer(), revision.clone());
+                apply(writer, objects, &known, |id, live| monitor.wrote(id, live)).await?;
+                self.monitor = Some(monitor);
                 if writer.policy.timeout_seconds > 0 || writer.policy.atomic {
                     Step::Wait
                 } else {
@@ -304,6 +319,9 @@ impl RolloutKind {
 }
 
 impl Step {
+    fn is_hook(self) -> bool {
+        matches!(self, Self::PreHooks(_) | Self::PostHooks(_))
+    }
     fn stage(self) -> Stage {
         match self {
             Self::Prepare | Self::Apply => Stage::Apply,

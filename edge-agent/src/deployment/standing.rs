@@ -21,9 +21,11 @@ impl Worker {
         self.site.board.send_if_modified(|board| board.post(&self.bundle, standing));
     }
 
-    /// Shows a failure that cannot be stored.
+    /// Shows a failure that cannot be stored. Other bundles go on seeing the objects of the stored record.
     pub(super) fn post_failure(&mut self, failure: Failure) {
-        let mut standing = self.standing();
+        let posted = self.site.board.borrow().standing(&self.bundle).cloned();
+        let mut standing = posted.unwrap_or_else(|| self.standing());
+        standing.status.since = self.record.entry.since;
         (standing.status.phase, standing.status.error) = (Phase::Failed, Some(failure));
         self.site.board.send_if_modified(|board| board.post(&self.bundle, standing));
     }
@@ -68,7 +70,7 @@ impl Worker {
             revision: current.number,
             spec: Some(current.order.spec.digest)
                 .filter(|spec| wanted.is_none_or(|wanted| wanted.spec != *spec)),
-            chart: current.chart.clone(),
+            chart: current.chart.clone().map(Box::new),
         });
         BundleStatus {
             workspace: record.entry.workspace.clone(),

@@ -40,6 +40,13 @@ pub(crate) fn concede(
     object
 }
 
+/// Whether [`concede`] may do otherwise for knowing the live object.
+pub(crate) fn heeds_live(desired: &Object, patches: &[ComparePatch]) -> bool {
+    !patches.is_empty()
+        || desired.value().pointer("/spec/replicas").is_some()
+        || !ca_holders(desired).is_empty()
+}
+
 /// A field that its only owner stops applying is reset. So the count is left out only once the
 /// autoscaler has set it, and until then is applied as it is.
 fn concede_replicas(desired: &mut Value, live: &Value) {
@@ -55,18 +62,22 @@ fn concede_replicas(desired: &mut Value, live: &Value) {
     }
 }
 
+/// The places where an object may have a `caBundle`.
+fn ca_holders(object: &Object) -> Vec<String> {
+    match object.group() {
+        "admissionregistration.k8s.io" => (0..entries(&object.value()["webhooks"]).len())
+            .map(|n| format!("/webhooks/{n}/clientConfig"))
+            .collect(),
+        "apiextensions.k8s.io" => vec!["/spec/conversion/webhook/clientConfig".to_owned()],
+        "apiregistration.k8s.io" => vec!["/spec".to_owned()],
+        _ => Vec::new(),
+    }
+}
+
 fn concede_ca_bundles(object: &Object, desired: &mut Value, live: &Value) {
-    let holders = match (object.group(), object.kind()) {
-        ("admissionregistration.k8s.io", _) => {
-            (0..entries(&desired["webhooks"]).len()).map(|n| format!("/webhooks/{n}/clientConfig")).collect()
-        }
-        ("apiextensions.k8s.io", _) => vec!["/spec/conversion/webhook/clientConfig".to_owned()],
-        ("apiregistration.k8s.io", _) => vec!["/spec".to_owned()],
-        _ => return,
-    };
     let mut annotations = desired["metadata"]["annotations"].as_object().into_iter().flatten();
     let asks = annotations.any(|(key, _)| INJECTORS.iter().any(|injector| key.starts_with(injector)));
-    for holder in &holders {
+    for holder in &ca_holders(object) {
         let theirs = Pointer::parse(holder).ok().and_then(|holder| counterpart(desired, live, holder));
         let theirs = theirs.and_then(|holder| holder["caBundle"].as_str());
         let ours = desired.pointer(holder).and_then(|holder| holder["caBundle"].as_str());

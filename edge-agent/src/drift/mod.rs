@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use atoll_protocol::spec::ComparePatch;
 use serde_json::{Value, json};
 
-pub(crate) use self::concede::concede;
+pub(crate) use self::concede::{concede, heeds_live};
 pub(crate) use self::excuses::may_be_missing;
 
 /// The paths of the fields that `manager` owns in `dry_run` and that have another value in `live`.

@@ -59,12 +59,19 @@ pub(crate) enum RecordError {
     Helms(u64),
 }
 
-/// Records a revision and trims the history. Repeating it writes nothing.
+/// Records a revision and trims the history. Repeating it changes nothing.
 ///
 /// A release that is too large has its earlier records erased, because Helm would take the last of
 /// them for what runs.
 pub(crate) async fn write(client: &kube::Client, release: &Release<'_>) -> Result<(), RecordError> {
     let shelf = Shelf::new(client, release.name, release.namespace);
+    let digest = release.digest().to_string();
+    // A first revision has no others to see to.
+    if release.revision == 1
+        && shelf.put(release.secret(digest.clone(), jiff::Timestamp::now())?, None).await.is_ok()
+    {
+        return Ok(());
+    }
     let mut records = shelf.list().await?;
     let existing =
         records.iter().position(|record| record.revision == release.revision).map(|at| records.remove(at));
@@ -73,7 +80,6 @@ pub(crate) async fn write(client: &kube::Client, release: &Release<'_>) -> Resul
     }
     records.retain(|record| record.bundle() == Some(release.bundle.as_str()));
 
-    let digest = release.digest().to_string();
     if !existing.as_ref().is_some_and(|record| record.is_current(release, &digest)) {
         match release.secret(digest, jiff::Timestamp::now()) {
             Err(RecordError::TooLarge) if release.status == Outcome::Deployed => {

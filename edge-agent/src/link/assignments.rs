@@ -8,7 +8,7 @@ use futures::StreamExt;
 use tokio::sync::watch;
 
 use super::connection::{Connection, Unanswered, retry_delay};
-use super::{Held, Offer};
+use super::{Holder, Offer};
 use crate::health::{Health, Ignored};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// Offers each assignment that is genuine and newer than any before it.
 pub(super) async fn follow(
     connection: &Connection,
-    held: &Held<'_>,
+    held: &Holder<'_>,
     standing: watch::Receiver<Option<Standing>>,
     offer: watch::Sender<Offer>,
     health: &Health,
@@ -68,7 +68,7 @@ async fn catch_up(
 }
 
 struct Inbox<'a> {
-    held: &'a Held<'a>,
+    held: &'a Holder<'a>,
     health: &'a Health,
     offer: watch::Sender<Offer>,
 }
@@ -125,7 +125,7 @@ mod tests {
             hub_key: hub.public().clone(),
             record: signed("oslo", 5, &hub),
         };
-        let held = Held { join: &join, record: watch::channel(join.record.clone()).1 };
+        let held = Holder { join: &join, record: watch::channel((Generation(5), join.record.clone())).1 };
         let inbox = Inbox { held: &held, health: &Health::default(), offer: watch::channel(None).0 };
         let offered_after = |message: &[u8]| {
             inbox.consider(message);

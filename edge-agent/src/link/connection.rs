@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectError, ConnectOptions, Event, RequestErrorKind, StatusCode};
-use atoll_protocol::{JoinFile, Tls, Token, causes, redact_url, subject};
+use atoll_protocol::{Digest, JoinFile, Tls, Token, causes, redact_url, subject};
 use bytes::Bytes;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
@@ -15,8 +15,9 @@ use tokio::sync::watch;
 
 use crate::health::Health;
 
-/// A broker that misses two is given up for the next. On a slow link an answer queues behind chunks.
-const PING_INTERVAL: Duration = Duration::from_secs(15);
+/// Heartbeats find a dead broker sooner. Pings would cost an idle site more than all else together.
+const PING_INTERVAL: Duration = Duration::from_mins(5);
+const PROBE_TIME: Duration = Duration::from_secs(15);
 
 /// Enough for a TLS handshake with a broker that a whole fleet is reconnecting to.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -91,6 +92,19 @@ impl Connection {
         match up.wait_for(|up| *up && self.client.get().is_some()).await.ok().and(self.client.get()) {
             Some(client) => client,
             None => std::future::pending().await,
+        }
+    }
+
+    /// Gives the broker up for the next unless it shows life. An answer may queue behind chunks on a slow
+    /// link, so any byte will do.
+    pub(super) async fn probe(&self) {
+        let statistics = self.client().await.statistics();
+        let counts = || (statistics.in_bytes.load(Relaxed), statistics.connects.load(Relaxed));
+        let before = counts();
+        let _no_such_blob = self.request(subject::blob(&Digest::of(""), 0), Bytes::new(), PROBE_TIME).await;
+        if counts() == before && *self.up.borrow() {
+            let _then_pings_will =
+                tokio::time::timeout(PROBE_TIME, async { self.client().await.force_reconnect().await }).await;
         }
     }
 

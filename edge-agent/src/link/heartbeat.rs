@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::connection::{Connection, retry_delay};
-use super::{Held, News};
+use super::{Holder, News};
 
 /// Until a hub names its own.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// Beats at each connection and at the hub's interval, and passes each answer to `hear`.
 pub(super) async fn beat(
     connection: &Connection,
-    held: &Held<'_>,
+    held: &Holder<'_>,
     news: &watch::Receiver<Option<News>>,
     hear: watch::Sender<Option<Standing>>,
 ) {
@@ -49,6 +49,9 @@ pub(super) async fn beat(
                 if disagreements == 1 { SECOND_OPINION } else { interval }
             }
             None => {
+                if sent.elapsed() >= TIMEOUT {
+                    connection.probe().await;
+                }
                 failures += 1;
                 retry_delay(failures)
             }
@@ -63,14 +66,14 @@ pub(super) async fn beat(
 }
 
 /// One heartbeat. A hub that has lost its store is shown the record that it once signed.
-async fn exchange(connection: &Connection, held: &Held<'_>, beat: Beat) -> Option<BeatReply> {
+async fn exchange(connection: &Connection, held: &Holder<'_>, beat: Beat) -> Option<BeatReply> {
     let subject = subject::beat(&held.join.cluster);
     let reply: BeatReply =
         decode(&connection.request(subject.clone(), encode(&beat).into(), TIMEOUT).await.ok()?).ok()?;
     if reply.standing != Standing::Unknown {
         return Some(reply);
     }
-    let beat = Beat { record: Some(held.record.borrow().clone()), ..beat };
+    let beat = Beat { record: Some(held.record.borrow().1.clone()), ..beat };
     decode(&connection.request(subject, encode(&beat).into(), TIMEOUT).await.ok()?).ok()
 }
 

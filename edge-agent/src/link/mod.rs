@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use atoll_protocol::status::Heal;
-use atoll_protocol::{Assignment, Blob, BlobRef, BundleName, Digest, JoinFile, Signed, Status};
+use atoll_protocol::{Assignment, Blob, BlobRef, BundleName, Digest, Generation, JoinFile, Signed, Status};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,6 +31,9 @@ pub(crate) struct News {
     /// Each bundle's latest heal since this process started.
     pub(crate) heals: BTreeMap<BundleName, Heal>,
 }
+
+/// The assignment that the agent has stored, with its generation.
+pub(crate) type Held = (Generation, Signed<Assignment>);
 
 /// The latest verified assignment that outranks the one held, with the message that it came in.
 pub(crate) type Offer = Option<(Assignment, Signed<Assignment>)>;
@@ -57,11 +60,11 @@ pub(crate) struct Link {
 impl Link {
     /// Starts to connect, and keeps connected from then on.
     ///
-    /// `held` is the assignment that the agent has stored. `news` is `None` until the agent knows its
+    /// `news` is `None` until the agent knows its
     /// state; heartbeats do not wait for that.
     pub(crate) fn start(
         join: JoinFile,
-        held: watch::Receiver<Signed<Assignment>>,
+        held: watch::Receiver<Held>,
         news: watch::Receiver<Option<News>>,
         health: Arc<Health>,
     ) -> (Self, watch::Receiver<Offer>) {
@@ -70,7 +73,7 @@ impl Link {
         let line = connection.clone();
         let task = tokio::spawn(async move {
             let (hear, standing) = watch::channel(None);
-            let held = Held { join: &join, record: held };
+            let held = Holder { join: &join, record: held };
             tokio::join!(
                 dial,
                 assignments::follow(&line, &held, standing.clone(), offer, &health),
@@ -91,15 +94,13 @@ impl Link {
 }
 
 /// Who the agent is, and the assignment that it holds.
-struct Held<'a> {
+struct Holder<'a> {
     join: &'a JoinFile,
-    record: watch::Receiver<Signed<Assignment>>,
+    record: watch::Receiver<Held>,
 }
 
-impl Held<'_> {
-    /// A record that this hub did not sign has no rank, so any assignment of this hub replaces it.
-    fn generation(&self) -> atoll_protocol::Generation {
-        let record = self.record.borrow().clone();
-        record.open(&self.join.hub_key, &self.join.cluster).map(|held| held.generation).unwrap_or_default()
+impl Holder<'_> {
+    fn generation(&self) -> Generation {
+        self.record.borrow().0
     }
 }

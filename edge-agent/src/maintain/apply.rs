@@ -1,11 +1,12 @@
 //! Applying a revision's objects: Namespaces and CRDs first, then kind by kind in Helm's order.
 
 use atoll_protocol::status::Stage;
+use serde_json::Value;
 
 use super::writer::Taking;
 use super::{Claim, Writer, concurrently};
-use crate::cluster::{ApiError, Fault};
-use crate::manifest::{Object, install_rank};
+use crate::cluster::{ApiError, Fault, Survey};
+use crate::manifest::{Object, ObjectId, install_rank};
 use crate::ownership::Owner;
 use crate::readiness::{self, Readiness};
 use crate::resolve::Setback;
@@ -31,9 +32,13 @@ impl Unfinished {
 }
 
 /// Applies all but what others own. It stops after the first kind that fails, which later ones may need.
+///
+/// Objects that are `known` are not looked for again. `wrote` is shown each object as it has become.
 pub(crate) async fn apply<'a>(
     writer: &Writer,
     objects: impl IntoIterator<Item = &'a Object>,
+    known: &Survey,
+    mut wrote: impl FnMut(&ObjectId, &Value),
 ) -> Result<(), Unfinished> {
     let rank = |object: &Object| match object.kind() {
         "Namespace" => (0, 0),
@@ -44,14 +49,20 @@ pub(crate) async fn apply<'a>(
     objects.sort_by_key(|object| rank(object));
     let waves: Vec<_> = objects.chunk_by(|a, b| rank(a) == rank(b)).collect();
     for wave in waves {
-        apply_wave(writer, wave).await?;
+        apply_wave(writer, wave, known, &mut wrote).await?;
     }
     Ok(())
 }
 
-async fn apply_wave(writer: &Writer, wave: &[&Object]) -> Result<(), Unfinished> {
+async fn apply_wave(
+    writer: &Writer,
+    wave: &[&Object],
+    known: &Survey,
+    wrote: &mut impl FnMut(&ObjectId, &Value),
+) -> Result<(), Unfinished> {
     let ids: Vec<_> = wave.iter().map(|object| object.id()).collect();
-    let survey = writer.site.cluster.survey(&ids).await;
+    let unknown: Vec<_> = ids.iter().filter(|id| !known.contains_key(id)).collect();
+    let survey = writer.site.cluster.survey(unknown).await;
     let survey =
         survey.map_err(|error| Unfinished::refused(Stage::Apply, "list the bundle's objects", &error))?;
     for (id, seen) in &survey {
@@ -61,10 +72,13 @@ async fn apply_wave(writer: &Writer, wave: &[&Object]) -> Result<(), Unfinished>
             return Err(Unfinished::Waiting(format!("bundle {owner}, which may be giving up {id}")));
         }
     }
-    let writes = wave.iter().zip(&ids).map(|(object, id)| writer.put(object, &survey[id], Taking::IfAllowed));
+    let writes = wave.iter().zip(&ids).map(|(object, id)| {
+        writer.put(object, known.get(id).unwrap_or_else(|| &survey[id]), Taking::IfAllowed)
+    });
     for ((object, id), written) in wave.iter().zip(&ids).zip(concurrently(writes).await) {
         let live =
             written.map_err(|error| Unfinished::refused(Stage::Apply, format!("apply {id}"), &error))?;
+        live.iter().for_each(|live| wrote(id, live));
         match live.filter(|_| object.is_crd()).map(|crd| readiness::assess(&crd, &[])) {
             None | Some(Readiness::Ready) => {}
             Some(Readiness::Progressing(_)) => {

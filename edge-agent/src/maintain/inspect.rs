@@ -35,6 +35,8 @@ pub(super) struct Watched {
     pub(super) known: bool,
     /// Our managed fields when they were last known to be whole.
     pub(super) trusted: Option<Digest>,
+    /// The object's version when it was last written, or compared by a dry run.
+    pub(super) compared: u64,
     pub(super) drift: Option<Problem>,
     pub(super) foreign: Option<Owner>,
     pub(super) unready: Option<Problem>,
@@ -69,6 +71,19 @@ impl Watched {
                 None
             }
         }
+    }
+
+    /// Notes what a rollout has just made of it. Only a status is left to look at.
+    pub(super) fn wrote(&mut self, live: &Value) {
+        self.trust(live);
+        self.known = !has_status(live);
+        (self.has_status, self.due) = (!self.known, (!self.known).then(Instant::now));
+    }
+
+    fn trust(&mut self, written: &Value) {
+        let seen = Sighting::of(written);
+        (self.compared, self.seen, self.trusted, self.drift) =
+            (seen.version, Some(seen), fields(written), None);
     }
 
     /// Notes that its kind cannot be listed, so that nothing is known of it.
@@ -146,6 +161,7 @@ impl Watched {
                 self.drift = Some(problem(object, reason, Some(error.to_string())));
             }
         })?;
+        self.compared = now.version;
         let manager = writer.claimant.manager();
         let paths = drift::differences(&live, &dry_run, &manager, &writer.policy.compare_patches);
         if paths.is_empty() {
@@ -197,7 +213,7 @@ impl Watched {
         }
         match written {
             Ok(Some(live)) => {
-                (self.seen, self.trusted, self.drift) = (Some(Sighting::of(&live)), fields(&live), None);
+                self.trust(&live);
                 self.judge(writer, object, &live).await;
             }
             // Someone has just taken it.
@@ -220,7 +236,7 @@ impl Watched {
     }
 
     async fn judge(&mut self, writer: &Writer, object: &Object, live: &Value) {
-        self.has_status = !live["status"].is_null() || !live["metadata"]["generation"].is_null();
+        self.has_status = has_status(live);
         self.outcome = readiness::finished(live);
         let why = match readiness::assess(live, &writer.policy.ignore_conditions) {
             Readiness::Ready => return (self.unready, self.pods) = (None, Backoff::default()),
@@ -237,6 +253,10 @@ impl Watched {
     fn look_again_by(&mut self, time: Instant) {
         self.due = Some(self.due.map_or(time, |due| due.min(time)));
     }
+}
+
+fn has_status(live: &Value) -> bool {
+    !live["status"].is_null() || !live["metadata"]["generation"].is_null()
 }
 
 fn heals(writer: &Writer) -> bool {

@@ -20,7 +20,7 @@ pub(crate) use self::writer::{Claim, Writer};
 use crate::cluster::CONCURRENCY;
 
 /// Runs requests a few at a time. The results are in the order given, so the first failure is always the same.
-fn concurrently<'a, T: Send + 'a>(
+pub(crate) fn concurrently<'a, T: Send + 'a>(
     requests: impl IntoIterator<Item = impl Future<Output = T> + Send + 'a>,
 ) -> BoxFuture<'a, Vec<T>> {
     let requests: Vec<_> = requests.into_iter().map(FutureExt::boxed).collect();

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use atoll_protocol::status::Problem;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::inspect::Watched;
 use super::{Claim, Writer, concurrently};
 use crate::backoff::Backoff;
-use crate::cluster::{Fault, Kind, Subscription, by_collection};
+use crate::cluster::{Fault, Kind, Sighting, Subscription, Survey, by_collection};
 use crate::manifest::{Object, ObjectId};
 use crate::ownership::Owner;
 use crate::revision::Revision;
 
-/// How often everything is confirmed by dry run, in case a change left our managed fields as they were.
+/// How often objects that have changed are confirmed by dry run, in case a change left our managed fields as they were.
 const SWEEP: Duration = Duration::from_mins(30);
 
 pub(crate) struct Monitor {
@@ -33,6 +34,17 @@ impl Monitor {
         let watched = ids.iter().map(|id| (id.clone(), Watched::default())).collect();
         let subscription = writer.site.observer.subscribe(ids);
         Self { writer, revision, subscription, watched, surveys: Backoff::default(), sweep: next_sweep() }
+    }
+
+    /// Takes in a write that was made after this began, which saves reading the object back.
+    pub(crate) fn wrote(&mut self, id: &ObjectId, live: &Value) {
+        self.watched.get_mut(id).into_iter().for_each(|watched| watched.wrote(live));
+    }
+
+    /// The objects that were the bundle's when they were last seen.
+    pub(crate) fn ours(&self) -> Survey {
+        let seen = self.watched.iter().filter_map(|(id, watched)| Some((id.clone(), watched.seen.clone()?)));
+        seen.filter(|(id, seen)| self.writer.claim(id, seen) == Claim::Ours).collect()
     }
 
     /// Catches up with the cluster, heals what has drifted, and returns one of the things that it healed.
@@ -103,11 +115,12 @@ impl Monitor {
             if watched.seen.as_ref().is_some_and(is_given_up) {
                 watched.due = Some(now);
             }
-            if sweeping || (!changes.stale.is_empty() && changes.stale.contains(&Kind::of(id))) {
-                watched.seen = None;
+            let has_changed = |seen: &Sighting| seen.found.is_some() && seen.version != watched.compared;
+            if sweeping && watched.seen.as_ref().is_some_and(has_changed) {
+                (watched.trusted, watched.due) = (None, Some(now));
             }
-            if sweeping {
-                watched.trusted = None;
+            if !changes.stale.is_empty() && changes.stale.contains(&Kind::of(id)) {
+                watched.seen = None;
             }
         }
     }

@@ -80,13 +80,15 @@ impl Writer {
         }
         let mut attempt = 1;
         loop {
-            let live = if attempt == 1 && seen.found.is_none() {
-                None
+            let outline = self.outline(object, seen).filter(|_| attempt == 1);
+            let is_outline = outline.is_some();
+            let live = if is_outline || (attempt == 1 && seen.found.is_none()) {
+                outline
             } else {
                 self.site.cluster.live(object).await?
             };
             let written = match live {
-                Some(live) if is_barred(&Sighting::of(&live)) => return Ok(None),
+                Some(live) if !is_outline && is_barred(&Sighting::of(&live)) => return Ok(None),
                 Some(live) => self.overwrite(object, live).await,
                 // Without force, a rival that got there first makes this a conflict.
                 None => {
@@ -120,7 +122,8 @@ impl Writer {
 
     /// Asks the API server whether it would take [`Writer::put`].
     pub(crate) async fn rehearse(&self, object: &Object, seen: &Sighting) -> Result<(), ApiError> {
-        let live = if seen.found.is_some() { self.site.cluster.live(object).await? } else { None };
+        let needs_live = seen.found.is_some() && self.outline(object, seen).is_none();
+        let live = if needs_live { self.site.cluster.live(object).await? } else { None };
         self.dry_run(object, live.as_ref()).await.map(drop)
     }
 
@@ -136,6 +139,16 @@ impl Writer {
             result["spec"]["strategy"] = json!({"type": "Recreate"});
         }
         Ok(result)
+    }
+
+    /// What can stand in for the live object, where a write depends on nothing of it but its identity.
+    fn outline(&self, object: &Object, seen: &Sighting) -> Option<Value> {
+        let found = seen.found.as_ref().filter(|found| found.has_one_applier && seen.version > 0)?;
+        let is_plain = !self.policy.force
+            && !is_recreated(object)
+            && !drift::heeds_live(object, &self.policy.compare_patches);
+        (is_plain && self.claim(&object.id(), seen) == Claim::Ours)
+            .then(|| json!({"metadata": {"uid": found.uid, "resourceVersion": seen.version.to_string()}}))
     }
 
     async fn overwrite(&self, object: &Object, mut live: Value) -> Result<Value, ApiError> {
@@ -198,7 +211,10 @@ fn pinned(object: &Object, live: &Value) -> Object {
 
 /// No apply can drop a `rollingUpdate` that was defaulted, and `Recreate` is refused beside one.
 fn switches_to_recreate(object: &Object, live: &Value) -> bool {
+    is_recreated(object) && live["spec"]["strategy"]["rollingUpdate"].is_object()
+}
+
+fn is_recreated(object: &Object) -> bool {
     (object.group(), object.kind()) == ("apps", "Deployment")
         && object.value()["spec"]["strategy"]["type"] == "Recreate"
-        && live["spec"]["strategy"]["rollingUpdate"].is_object()
 }

@@ -3,8 +3,11 @@
 //! With `--dry-run=server` a chart sees the real cluster. With `--output-dir` as well, Helm does not
 //! go on to validate the result, which would fail for an object whose CRD is in the same chart.
 
+use std::sync::LazyLock;
+
 use atoll_bundle::yaml;
 use atoll_protocol::Files;
+use regex::bytes::Regex;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -38,6 +41,12 @@ pub(super) async fn template(job: Job<'_>, chart: &Files) -> Result<(Output, Cha
     let workshop = Workshop::new()?;
     workshop.write("chart", prepared(chart, job.revision)).await?;
     let values = Value::Object(job.values.clone()).to_string();
+    let job = match job.target {
+        Target::Cluster { .. } if !may_ask_cluster(chart) => {
+            Job { target: Target::Offline { kube_version: None }, ..job }
+        }
+        _ => job,
+    };
     workshop.write("values", Files::from([("values.json".to_owned(), values.into())])).await?;
 
     let printed = match workshop.run("helm", invocation(job, &workshop)).await {
@@ -58,6 +67,15 @@ pub(super) fn is_crd_file(path: &str) -> bool {
         Some((folder, _)) => folder == "crds",
         None => false,
     }
+}
+
+/// A chart that cannot tell one cluster from another is rendered without, which takes half the time.
+/// With `tpl` or in an archive it could ask in ways that do not show.
+fn may_ask_cluster(chart: &Files) -> bool {
+    static ASKS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"lookup|Capabilities|kubeVersion|(?-u:[^.\w]tpl\b)").expect("it is valid")
+    });
+    chart.iter().any(|(path, bytes)| path.ends_with(".tgz") || ASKS.is_match(bytes))
 }
 
 fn describe(chart: &Files) -> Result<ChartInfo, RenderError> {

@@ -18,13 +18,14 @@ use atoll_protocol::{Blob, BlobRef, BundleName, Deploy, Digest, Files, Spec, cau
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::check::Findings;
 use self::decrypt::Opened;
 pub(crate) use self::values::{Values, references};
-use crate::cluster::{ApiError, Fault};
+use crate::cluster::{ApiError, Fault, Survey};
 use crate::fetch::FetchedChart;
 use crate::helm_record;
 use crate::maintain::Writer;
-use crate::manifest::{Manifests, Object, ObjectId};
+use crate::manifest::{Manifests, Object};
 use crate::ownership::{self, Claimant, Release};
 use crate::render::{self, Job, RenderError, Target};
 use crate::revision::{Header, Revision};
@@ -60,6 +61,8 @@ pub(crate) struct Request {
     pub(crate) number: u64,
     /// The current revision, and Helm's number for it.
     pub(crate) before: Option<(Header, u64)>,
+    /// Objects that are known to be the bundle's.
+    pub(crate) ours: Survey,
 }
 
 /// A revision that has passed its checks, and is not stored yet.
@@ -68,8 +71,7 @@ pub(crate) struct Rendered {
     pub(crate) revision: Revision,
     pub(crate) sequence: u64,
     pub(crate) upgrade: bool,
-    /// Objects that exist and are not this bundle's yet.
-    pub(crate) inherited: BTreeSet<ObjectId>,
+    pub(crate) findings: Findings,
 }
 
 impl Setback {
@@ -281,11 +283,11 @@ async fn unredacted(site: &Arc<Site>, request: &Request, inputs: &Opened) -> Res
         manifests = render(site, job, inputs).await?;
     }
     let mut revision = place::place(&writer, &spec.content, manifests).await?;
-    let inherited = check::check(&writer, &revision, request).await?;
+    let findings = check::check(&writer, &revision, request).await?;
     revision.manifests.crds.clear();
     revision.manifests.warnings.iter().for_each(|warning| tracing::warn!(%bundle, "{warning}"));
     let header = header(request, writer.claimant.release.clone(), &revision.manifests.objects);
-    Ok(Rendered { header, revision, sequence, upgrade: job.upgrade, inherited })
+    Ok(Rendered { header, revision, sequence, upgrade: job.upgrade, findings })
 }
 
 async fn render(site: &Site, job: Job<'_>, inputs: &Opened) -> Result<Manifests, Setback> {

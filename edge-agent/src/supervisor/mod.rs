@@ -17,13 +17,15 @@ use crate::cargo::Cargo;
 use crate::deployment::{Instruction, Record, Worker};
 use crate::fetch::{Fetcher, registries};
 use crate::health::Health;
-use crate::link::{Link, News, Offer};
+use crate::link::{Held, Link, News, Offer};
 use crate::site::Site;
 use crate::store::{Orders, Store, StoredStatus, insist};
 use crate::vault::VaultError;
 
 /// Changes that come this close together make one status.
 const SETTLING: Duration = Duration::from_millis(20);
+/// How long a status waits for bundles that are on their way. Each one costs the link a few kilobytes.
+const LINGERING: Duration = Duration::from_secs(1);
 const STORE_RETRY: Duration = Duration::from_secs(5);
 
 /// One term of office. Dropping it stops all work.
@@ -33,7 +35,7 @@ pub(crate) struct Supervisor {
     orders: Orders,
     assignment: Assignment,
     offers: watch::Receiver<Offer>,
-    held: watch::Sender<Signed<Assignment>>,
+    held: watch::Sender<Held>,
     news: watch::Sender<Option<News>>,
     instructions: BTreeMap<BundleName, watch::Sender<Instruction>>,
     /// A worker ends when its bundle is uninstalled.
@@ -58,7 +60,10 @@ impl Supervisor {
         }
 
         let registries = registries::watch(client.clone(), &config.namespace).await;
-        let (held, news) = (watch::Sender::new(orders.assignment.clone()), watch::Sender::new(None));
+        let (held, news) = (
+            watch::Sender::new((assignment.generation, orders.assignment.clone())),
+            watch::Sender::new(None),
+        );
         let default_cache = || std::env::temp_dir().join(format!("atoll-cache-{}", join.key.public()));
         let fetcher =
             Fetcher::new(config.cache_dir.clone().unwrap_or_else(default_cache), registries.clone());
@@ -130,7 +135,7 @@ impl Supervisor {
         let orders = Orders { assignment: signed, previous, removed, cargo };
         let stored = insist(|| self.site.store.put_orders(&orders)).await;
         stored.inspect_err(|error| tracing::error!("cannot store the assignment: {}", causes(error)))?;
-        self.held.send_replace(orders.assignment.clone());
+        self.held.send_replace((assignment.generation, orders.assignment.clone()));
         self.site
             .cargo
             .send_if_modified(|cargo| std::mem::replace(cargo, orders.cargo.clone()) != orders.cargo);
@@ -193,6 +198,8 @@ async fn report(site: Arc<Site>, cluster: ClusterName, news: watch::Sender<Optio
             if board.changed().await.is_err() {
                 return;
             }
+            let _or_not =
+                tokio::time::timeout(LINGERING, board.wait_for(|board| !board.is_busy())).await.is_ok();
             tokio::time::sleep(SETTLING).await;
         }
     };

@@ -145,7 +145,11 @@ fn route(fleet: &mut Fleet, call: &Call) -> Reply {
     fleet.check_names(request.cluster.as_ref(), request.bundle.as_ref())?;
     view::status::status(fleet, &request)
     },
-            Why(request) => {
+            GetSummary(api::GetSummary(request)) => {
+            fleet.check_names(request.cluster.as_ref(), request.bundle.as_ref())?;
+            view::status::summary(fleet, &request)
+        },
+        Why(request) => {
                 fleet.check_names(request.cluster.as_ref(), request.bundle.as_ref())?;
                 view::why::causes(fleet, &request)
             },

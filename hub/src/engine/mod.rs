@@ -4,10 +4,12 @@
 mod air_gap;
 mod api;
 mod follow;
+mod load;
 mod office;
 mod persist;
 mod service;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use atoll_protocol::{BeatReply, ClusterName, Report, Signed, causes};
@@ -17,18 +19,19 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 use self::follow::Followers;
 pub use self::office::{Error, run};
+use self::persist::Clerk;
 use self::service::Service;
 use crate::Config;
 use crate::broker::Broker;
 use crate::fleet::Fleet;
 use crate::http::Desk;
-use crate::store::{Feed, Heartbeat, Notice, Snapshot, Store, StoreError, Tenure};
+use crate::store::{Feed, Heartbeat, Notice, Store, StoreError, Tenure};
 use crate::view;
 
 const TICK: Duration = Duration::from_millis(250);
 const COLLECTION: Duration = Duration::from_mins(10);
 /// How many notices that are already waiting go into one turn.
-const BATCH: usize = 1024;
+const BATCH: usize = 256;
 
 /// A hub at work, for one session with the store.
 struct Engine<'a> {
@@ -40,19 +43,31 @@ struct Engine<'a> {
     tenure: Tenure,
     store: Store,
     feed: Feed,
+    /// The last batch of the clusters' events that was sent whole.
+    announced: u64,
 }
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
+    fn clerk(&self) -> Clerk<'a> {
+        Clerk {
+            store: self.store.clone(),
+            key: self.broker.keys.signing_key(),
+            labels: &self.config.subject_labels,
+        }
+    }
     /// Begins the session: reads the reports that it finds, and makes the streams agree with the fleet.
-    async fn resume(&mut self, snapshot: Snapshot) -> Result<(), StoreError> {
+    async fn resume(&mut self, reports: BTreeMap<ClusterName, Signed<Report>>) -> Result<(), StoreError> {
         self.fleet.begin_turn(Timestamp::now());
         self.fleet.start_listening();
-        for (cluster, signed) in &snapshot.reports {
-            self.verified(cluster, signed).into_iter().for_each(|report| self.fleet.take_report(report));
+        for (cluster, signed) in reports {
+            self.verified(&cluster, &signed).into_iter().for_each(|report| self.fleet.take_report(report));
         }
-        persist::touch_all(self.fleet);
+        // Whom to follow and whom to refuse is not stored, and is worked out when these are touched.
+        self.fleet.tables.sources.touch_all();
+        self.fleet.tables.departed.touch_all();
+        self.fleet.tables.users.touch_all();
         self.commit().await?;
-        persist::clear_strays(&self.store, self.fleet, snapshot.assignments.keys()).await
+        self.clerk().mend(self.fleet).await
     }
 
     /// Takes turns until the session ends.
@@ -151,8 +166,7 @@ impl Engine<'_> {
         if tables.sources.is_touched() || tables.resources.is_touched() {
             self.followers.follow(self.fleet);
         }
-        persist::flush(&self.store, self.fleet, self.broker.keys.signing_key(), &self.config.subject_labels)
-            .await?;
+        self.clerk().flush(self.fleet, &mut self.announced).await?;
         for (account, keys) in if revokes { self.fleet.revocations() } else { Default::default() } {
             self.broker
                 .revoke(account, &keys)

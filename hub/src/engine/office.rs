@@ -11,13 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::follow::Followers;
 use super::service::Service;
-use super::{Engine, persist};
+use super::{Engine, load};
 use crate::Config;
 use crate::broker::{Backup, Broker, BrokerError, Location};
 use crate::fleet::{Fleet, Settings};
 use crate::git::Git;
 use crate::http::{Desk, HttpError};
-use crate::store::{Candidate, Key, Records, Store, StoreError, Tenure};
+use crate::store::{Candidate, Key, Records, Snapshot, Store, StoreError, Tenure};
 
 const REOPEN_PAUSE: Duration = Duration::from_millis(250);
 const TERM: &str = "term";
@@ -110,7 +110,9 @@ impl Office<'_> {
         let Self { config, broker, .. } = *self;
         let (store, snapshot, feed) =
             Store::open(&broker.client, broker.layout.replicas, Some(tenure.clone())).await?;
-        self.recall(&store, &snapshot.records, followers).await?;
+        let Snapshot { records, reports } = snapshot;
+        let announced = load::announced(&records)?;
+        self.recall(&store, records, followers).await?;
         let (fleet, term) = self.memory.as_mut().expect("it has just been recalled");
         *term = next_counter(*term, Timestamp::now());
         store.put(&Key::new(TERM, TERM), term).await?;
@@ -124,8 +126,9 @@ impl Office<'_> {
             tenure: tenure.clone(),
             store,
             feed,
+            announced,
         };
-        engine.resume(snapshot).await?;
+        engine.resume(reports).await?;
         broker.finish_restore()?;
         let mut service = Service::start(&broker.client, *term).await?;
         engine.desk.set_leading(true);
@@ -137,16 +140,19 @@ impl Office<'_> {
     async fn recall(
         &mut self,
         store: &Store,
-        records: &Records,
+        records: Records,
         followers: &mut Followers,
     ) -> Result<(), Cause> {
-        let stored_term = records.of_kind::<u64>(TERM)?.pop().map_or(0, |(_, term)| term);
+        let stored_term = records.of_kind(TERM).next().unwrap_or(Ok(0))?;
         let Config { heartbeat, removal_limit, correct_drift, .. } = *self.config;
         let settings = Settings { heartbeat, removal_limit, correct_drift };
         let fleet = match self.restored.take() {
-            Some(backup) => persist::restore(backup, settings)?,
-            None if self.memory.as_ref().is_some_and(|(_, term)| *term >= stored_term) => return Ok(()),
-            None => persist::load(store, records, settings).await?,
+            Some(backup) => load::from_backup(backup, settings)?,
+            None if let Some((fleet, _)) = self.memory.as_mut().filter(|(_, term)| *term >= stored_term) => {
+                load::touch_all(fleet);
+                return Ok(());
+            }
+            None => load::from_store(store, &records, settings).await?,
         };
         followers.stop_all();
         self.memory = Some((fleet, stored_term));

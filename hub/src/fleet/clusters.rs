@@ -2,7 +2,7 @@
 
 use atoll_protocol::{Assignment, Cluster, ClusterName, Order, PublicKey, Selector, api};
 
-use super::records::{ClusterRecord, Presence, Scoped};
+use super::records::{BundleKey, ClusterRecord, Presence};
 use super::{Fleet, conflict, done, invalid};
 
 impl Fleet {
@@ -68,10 +68,9 @@ impl Fleet {
             return self.remove_cluster(name);
         }
         let changed = !record.leaving;
-        let ordered = record.slots.iter().map(|(bundle, slot)| Scoped::new(&slot.entry.workspace, bundle));
-        let reported = self.reports.get(name).into_iter().flat_map(|(report, _)| &report.status.bundles);
-        let bundles: Vec<_> =
-            ordered.chain(reported.map(|(bundle, it)| Scoped::new(&it.workspace, bundle))).collect();
+        let is_there =
+            |bundle: &&BundleKey| record.slot(bundle).is_some() || self.reported(bundle, name).is_some();
+        let bundles: Vec<_> = self.census.keys().filter(is_there).cloned().collect();
         for bundle in bundles.iter().filter(|_| changed) {
             self.order(bundle, name, Order::Remove, self.turn.id);
         }
@@ -136,7 +135,7 @@ impl Fleet {
     ) -> Result<api::Done, api::Error> {
         let changed = self.cluster(name)?.paused != paused;
         self.tables.clusters.edit(name).into_iter().for_each(|record| record.paused = paused);
-        self.replan_all();
+        self.replan_cluster(name);
         Ok(done(changed, format!("Cluster {name} is {}.", if paused { "paused" } else { "not paused" })))
     }
 
@@ -150,6 +149,7 @@ impl Fleet {
         self.tables.clusters.remove(name);
         self.reports.remove(name);
         self.heard.remove(name);
+        self.strike_off(name);
         self.forget_placements(name);
         Ok(done(true, format!("Removed cluster {name}. Its workloads keep running.")))
     }
@@ -171,8 +171,8 @@ impl Fleet {
     }
 
     fn forget_placements(&mut self, name: &ClusterName) {
-        self.placements.values_mut().for_each(|placements| drop(placements.remove(name)));
-        self.replan_all();
+        self.placements.values_mut().for_each(|placements| drop(placements.by_cluster.remove(name)));
+        self.replan_cluster(name);
     }
 }
 

@@ -1,14 +1,21 @@
 //! The hub's whole state, and every way in which it changes. Nothing here does I/O or reads a clock.
 //!
-//! An operation edits the records and notes which bundles it bears on. [`Fleet::settle`] then plans those
-//! bundles, and no others. What has changed is left marked in each [`Table`], for the engine to store.
+//! An operation edits the records and notes which deployments it bears on. [`Fleet::settle`] then plans
+//! those, and no others. What has changed is left marked in each [`Table`], for the engine to store.
 
 mod access;
+mod agenda;
 mod blobs;
+mod census;
 mod clusters;
+mod condition;
+mod deployment;
+mod orders;
 mod outbox;
 mod placement;
 mod plan;
+mod presence;
+mod progress;
 pub(crate) mod records;
 mod removals;
 mod reports;
@@ -18,6 +25,7 @@ mod steer;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transitions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -25,19 +33,23 @@ use std::time::Duration;
 
 use atoll_bundle::{ClusterGroup, DataObject};
 use atoll_protocol::{
-    Blob, BundleName, ClusterName, Digest, Generation, PublicKey, Report, ScanId, SourceName, Workspace, api,
+    Blob, BundleName, ClusterName, Generation, PublicKey, ScanId, SourceName, Workspace, api,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::access::{TokenRecord, UserRecord};
+use self::agenda::{Agenda, Scope};
 use self::blobs::Blobs;
+pub(crate) use self::census::{Lot, Roll};
 pub(crate) use self::outbox::Outbox;
+use self::placement::Placements;
 pub(crate) use self::placement::{Outcome, Placed};
 use self::records::{
     BundleKey, ClusterRecord, Departed, Holds, Lineage, Manifest, ResourceKey, RolloutRecord, Scoped,
     SourceKey, SourceRecord,
 };
+use self::reports::Reported;
 
 pub(crate) use self::table::Table;
 
@@ -68,20 +80,24 @@ pub(crate) struct Fleet {
     pub(crate) blobs: Blobs,
     /// The time of the present turn.
     pub(crate) now: Timestamp,
-    /// Each cluster's last report, with the digest of its status.
-    pub(crate) reports: BTreeMap<ClusterName, (Report, Digest)>,
+    pub(crate) reports: BTreeMap<ClusterName, Reported>,
+    /// Every bundle that a source has or a cluster runs, as of the last [`Fleet::settle`].
+    pub(crate) census: BTreeMap<BundleKey, Roll>,
     /// Which source each bundle is in.
     pub(crate) owners: BTreeMap<BundleKey, SourceName>,
     pub(crate) groups: Vec<ClusterGroup>,
     pub(crate) data: Vec<DataObject>,
-    /// What each bundle means for each cluster. A missing one is worked out when its bundle is planned.
-    pub(crate) placements: BTreeMap<BundleKey, BTreeMap<ClusterName, Placed>>,
+    placements: BTreeMap<BundleKey, Placements>,
+    /// The [`crate::rollout::Decision::laggard`] of each rollout that has one.
+    laggards: BTreeMap<BundleKey, ClusterName>,
     /// When each cluster last spoke, and the generation that it then held.
     heard: BTreeMap<ClusterName, (Timestamp, Generation)>,
     /// When this state was read. It may have been an old one, so older releases are given with care.
     started: Timestamp,
     /// Silence from before this does not count.
     listening_since: Timestamp,
+    /// No cluster that is online has been silent for longer.
+    all_heard_since: Timestamp,
     /// When time alone may move a bundle's rollout.
     alarms: BTreeMap<BundleKey, Timestamp>,
     turn: Turn,
@@ -91,7 +107,10 @@ pub(crate) struct Fleet {
 #[derive(Default)]
 struct Turn {
     id: ScanId,
-    bundles: BTreeSet<BundleKey>,
+    /// What to plan.
+    bundles: Agenda,
+    /// What may fare differently now.
+    recount: Agenda,
     scanned: BTreeSet<SourceKey>,
     /// The clusters whose assignment has changed, and so has its new generation.
     reassigned: BTreeSet<ClusterName>,
@@ -111,7 +130,10 @@ impl Fleet {
             groups: Vec::new(),
             data: Vec::new(),
             placements: BTreeMap::new(),
+            census: BTreeMap::new(),
+            laggards: BTreeMap::new(),
             heard: BTreeMap::new(),
+            all_heard_since: now,
             started: now,
             listening_since: now,
             alarms: BTreeMap::new(),
@@ -120,6 +142,7 @@ impl Fleet {
         fleet.begin_turn(now);
         fleet.index_bundles();
         fleet.index_resources();
+        fleet.replan_all();
         fleet.turn.scanned = fleet.tables.sources.keys().cloned().collect();
         fleet
     }
@@ -157,15 +180,18 @@ impl Fleet {
 
     /// Drops the blobs that no release, assignment or report names.
     pub(crate) fn collect_blobs(&mut self) {
+        self.placements.values_mut().for_each(|placements| placements.by_treatment.clear());
         let files = self.files();
-        let placed = self.placements.values().flat_map(BTreeMap::values).filter_map(Placed::spec);
+        let placed =
+            self.placements.values().flat_map(|it| it.by_cluster.values()).filter_map(|it| it.spec());
         let slots = self.tables.clusters.values().flat_map(|record| record.slots.values());
         let assigned = slots.filter_map(|slot| slot.entry.order.deploy()).map(|deploy| deploy.spec);
-        let statuses = self.reports.values().flat_map(|(report, _)| report.status.bundles.values());
+        let statuses = self.reports.values().flat_map(|report| report.bundles.values());
         let reported = statuses
             .flat_map(|it| [it.wanted.map(|wanted| wanted.spec), it.running.as_ref().and_then(|it| it.spec)]);
-        let used =
-            files.chain(placed).chain(assigned).map(|blob| blob.digest).chain(reported.flatten()).collect();
+        // Most are repeats, which collecting would hold all at once.
+        let mut used = BTreeSet::new();
+        used.extend(files.chain(placed).chain(assigned).map(|blob| blob.digest).chain(reported.flatten()));
         self.blobs.collect(used, self.now);
     }
 
@@ -189,11 +215,7 @@ impl Fleet {
         bundle: Option<&BundleName>,
     ) -> Result<(), api::Error> {
         cluster.into_iter().try_for_each(|name| self.cluster(name).map(drop))?;
-        let is_known = |name: &BundleName| {
-            self.owners.keys().any(|key| key.name == *name)
-                || self.reports.values().any(|(report, _)| report.status.bundles.contains_key(name))
-        };
-        match bundle.filter(|name| !is_known(name)) {
+        match bundle.filter(|name| self.census.keys().all(|key| key.name != **name)) {
             Some(name) => Err(not_found(format!("there is no bundle {name}; `atoll status` names them"))),
             None => Ok(()),
         }
@@ -227,11 +249,6 @@ impl Fleet {
             (Scoped::new(&source.workspace, name), source.name.clone())
         };
         self.owners = all.into_iter().map(owner).collect();
-    }
-
-    /// Has every bundle planned again.
-    fn replan_all(&mut self) {
-        self.turn.bundles.extend(self.owners.keys().cloned());
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Outbox {
     /// Counts transitions. It keeps up with the clock, so a record that is made anew repeats no id.
     counter: u64,
     pub(crate) pending: Vec<Event>,
+    /// The batch that `pending` goes out with, for records that are not written again once it has.
+    pub(crate) batch: u64,
 }
 
 impl Outbox {

@@ -1,5 +1,8 @@
 //! What one release means for one cluster.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use atoll_bundle::{Placement, Release};
 use atoll_protocol::api::Change;
 use atoll_protocol::spec::{Chart, RemoteChart};
@@ -7,6 +10,14 @@ use atoll_protocol::{Blob, BlobRef, Cluster, ClusterName, causes, limits};
 
 use super::Fleet;
 use super::records::BundleKey;
+
+/// What one bundle means for each cluster. A missing placement is worked out when the bundle is planned.
+#[derive(Default)]
+pub(super) struct Placements {
+    pub(super) by_cluster: BTreeMap<ClusterName, Arc<Placed>>,
+    /// By release and [`Release::treatment`], so that clusters which get the same spec cost one.
+    pub(super) by_treatment: BTreeMap<(u64, Option<Vec<usize>>), Arc<Placed>>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Placed {
@@ -44,7 +55,13 @@ impl Placed {
 
 impl Fleet {
     pub(crate) fn placed(&self, bundle: &BundleKey, cluster: &ClusterName) -> Option<&Placed> {
-        self.placements.get(bundle)?.get(cluster)
+        self.placements.get(bundle)?.by_cluster.get(cluster).map(Arc::as_ref)
+    }
+
+    /// The clusters that are meant to run a bundle.
+    pub(super) fn wanted_on(&self, bundle: &BundleKey) -> impl Iterator<Item = &ClusterName> {
+        let placements = self.placements.get(bundle).into_iter().flat_map(|it| &it.by_cluster);
+        placements.filter(|(_, placed)| placed.is_wanted()).map(|(cluster, _)| cluster)
     }
 
     /// The number of the release that is current for a cluster, unless the bundle is gone.
@@ -54,23 +71,41 @@ impl Fleet {
         Some(undone.filter(|to| lineage.releases.contains_key(to)).unwrap_or(lineage.latest().0))
     }
 
-    /// Works out the placements of a bundle that are missing or are of another release.
-    pub(super) fn place_bundle(&mut self, bundle: &BundleKey) {
+    /// Works out those of these clusters' placements that are missing or are of another release.
+    pub(super) fn place_bundle(&mut self, bundle: &BundleKey, clusters: &[ClusterName]) {
         let mut placements = self.placements.remove(bundle).unwrap_or_default();
-        let mut stale = Vec::new();
-        for (name, record) in self.tables.clusters.iter() {
-            match self
-                .current_release(bundle, &record.cluster)
-                .filter(|_| record.cluster.workspace == bundle.workspace && !record.leaving)
-            {
-                Some(release) if placements.get(name).is_some_and(|placed| placed.release == release) => {}
-                Some(release) => stale.push((record.cluster.clone(), release)),
-                None => drop(placements.remove(name)),
+        let mut templated = BTreeMap::new();
+        for name in clusters {
+            let record = self.tables.clusters.get(name);
+            let record = record.filter(|it| it.cluster.workspace == bundle.workspace && !it.leaving);
+            let Some((record, number)) =
+                record.and_then(|it| Some((it, self.current_release(bundle, &it.cluster)?)))
+            else {
+                placements.by_cluster.remove(name);
+                continue;
+            };
+            if placements.by_cluster.get(name).is_some_and(|placed| placed.release == number) {
+                continue;
             }
-        }
-        for (cluster, release) in stale {
-            placements
-                .extend(self.place_numbered(bundle, release, &cluster).map(|placed| (cluster.name, placed)));
+            let Some(release) = self.lineage(bundle).map(|lineage| &lineage.releases[&number].release) else {
+                continue;
+            };
+            let is_particular = *templated.entry(number).or_insert_with(|| release.is_templated())
+                || record.slots.len() >= limits::BUNDLES_PER_CLUSTER;
+            let treatment =
+                (!is_particular).then(|| (number, release.treatment(&record.cluster, &self.groups)));
+            let placed = match treatment.as_ref().and_then(|treatment| placements.by_treatment.get(treatment))
+            {
+                Some(placed) => placed.clone(),
+                None => {
+                    let (release, cluster) = (release.clone(), record.cluster.clone());
+                    let placed =
+                        Arc::new(Placed { release: number, outcome: self.place(&release, &cluster) });
+                    placements.by_treatment.extend(treatment.map(|treatment| (treatment, placed.clone())));
+                    placed
+                }
+            };
+            placements.by_cluster.insert(name.clone(), placed);
         }
         self.placements.insert(bundle.clone(), placements);
     }

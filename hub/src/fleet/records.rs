@@ -17,6 +17,7 @@ use atoll_protocol::{
     Selector, SourceName, Workspace,
 };
 use jiff::Timestamp;
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -146,11 +147,11 @@ pub(crate) struct ClusterRecord {
     pub(crate) air_gapped: bool,
     pub(crate) paused: bool,
     pub(crate) generation: Generation,
-    pub(crate) slots: BTreeMap<BundleName, Slot>,
+    pub(crate) slots: LiteMap<BundleName, Slot>,
     pub(crate) upcoming: BTreeMap<BundleName, ScanId>,
     pub(crate) windows: Vec<Window>,
     pub(crate) presence: Presence,
-    pub(crate) seen: BTreeMap<BundleName, Seen>,
+    pub(crate) seen: LiteMap<BundleName, Seen>,
     pub(crate) outbox: Outbox,
 }
 
@@ -315,11 +316,11 @@ impl ClusterRecord {
             air_gapped: false,
             paused: false,
             generation: Generation::default(),
-            slots: BTreeMap::new(),
+            slots: LiteMap::new(),
             upcoming: BTreeMap::new(),
             windows: Vec::new(),
             presence: Presence::NeverReported,
-            seen: BTreeMap::new(),
+            seen: LiteMap::new(),
             outbox: Outbox::default(),
         }
     }

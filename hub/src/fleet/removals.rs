@@ -1,12 +1,12 @@
 //! Ordering removals, and holding back those that look like accidents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use atoll_protocol::event::{Data, Kind};
 use atoll_protocol::{ClusterName, Order, api};
 
 use super::records::{BundleKey, Hold, Holds, Scoped, SourceKey};
-use super::{Fleet, Placed, conflict, done, not_found};
+use super::{Agenda, Fleet, Placed, conflict, done, not_found};
 
 impl Fleet {
     pub(crate) fn hold(&self, bundle: &BundleKey, cluster: &ClusterName) -> Option<Hold> {
@@ -44,27 +44,27 @@ impl Fleet {
         }
     }
 
-    /// Looks at the deployments of these bundles that are no longer wanted, as one change.
-    pub(super) fn order_removals(&mut self, planned: &[BundleKey]) {
+    /// Looks at those of these deployments that are no longer wanted, as one change.
+    pub(super) fn order_removals(&mut self, planned: &Agenda) {
         let (mut due, mut held) = (Vec::new(), Vec::new());
-        for bundle in planned.iter().collect::<BTreeSet<_>>() {
+        for (bundle, scope) in planned.iter() {
             let Some(source) = self.source_of(bundle) else { continue };
             let is_faulty = self.tables.sources[&source].is_faulty();
             let is_suspect = is_faulty && self.turn.scanned.contains(&source);
-            let mut standing = BTreeMap::new();
-            for (cluster, record) in self.tables.clusters.iter() {
-                if record.deploy(bundle).is_none()
-                    || self.placed(bundle, cluster).is_some_and(Placed::is_wanted)
+            let mut standing = BTreeSet::new();
+            for cluster in &self.clusters_in(scope) {
+                if self.placed(bundle, cluster).is_some_and(Placed::is_wanted)
+                    || self.tables.clusters.get(cluster).is_none_or(|record| record.deploy(bundle).is_none())
                 {
                     continue;
                 }
                 match self.hold(bundle, cluster).filter(|hold| is_faulty || *hold == Hold::TooMany) {
-                    Some(hold) => drop(standing.insert(cluster.clone(), hold)),
+                    Some(_) => _ = standing.insert(cluster.clone()),
                     None if is_suspect => held.push((bundle.clone(), cluster.clone(), Hold::FaultyScan)),
                     None => due.push((bundle.clone(), cluster.clone())),
                 }
             }
-            self.set_holds(bundle, standing);
+            self.keep_holds(bundle, |cluster| !scope.contains(cluster) || standing.contains(cluster));
         }
         if due.len() > self.settings.removal_limit {
             held.extend(due.drain(..).map(|(bundle, cluster)| (bundle, cluster, Hold::TooMany)));
@@ -113,7 +113,7 @@ impl Fleet {
     ) -> Result<api::Done, api::Error> {
         let api::DeleteDeployment { cluster, bundle: name } = request;
         let slot = self.cluster(&cluster)?.slots.get(&name);
-        let reported = self.reports.get(&cluster).and_then(|(report, _)| report.status.bundles.get(&name));
+        let reported = self.reports.get(&cluster).and_then(|report| report.bundles.get(&name));
         let workspace = slot.map(|slot| &slot.entry.workspace).or(reported.map(|status| &status.workspace));
         let bundle =
             Scoped::new(workspace.ok_or_else(|| not_found(format!("{cluster} does not run {name}")))?, &name);
@@ -132,10 +132,10 @@ impl Fleet {
     }
 
     /// Drops retired bundles that no cluster has any more, and deleted sources with no bundle left.
-    pub(super) fn forget_uninstalled(&mut self, planned: &[BundleKey]) {
-        for bundle in planned {
-            let is_placed = self.tables.clusters.values().any(|record| record.slot(bundle).is_some());
-            if self.lineage(bundle).is_some_and(|lineage| lineage.retired.is_none() || is_placed) {
+    pub(super) fn forget_uninstalled(&mut self, planned: &Agenda) {
+        for (bundle, _) in planned.iter() {
+            let is_placed = || self.tables.clusters.values().any(|record| record.slot(bundle).is_some());
+            if self.lineage(bundle).is_some_and(|lineage| lineage.retired.is_none() || is_placed()) {
                 continue;
             }
             if let Some(record) = self.source_of(bundle).and_then(|source| self.tables.sources.edit(&source))
@@ -145,6 +145,7 @@ impl Fleet {
             self.owners.remove(bundle);
             self.placements.remove(bundle);
             self.alarms.remove(bundle);
+            self.laggards.remove(bundle);
             self.tables.rollouts.remove(bundle);
         }
         let emptied =
@@ -159,12 +160,12 @@ impl Fleet {
         self.order(bundle, cluster, Order::Remove, scan);
     }
 
-    fn set_holds(&mut self, bundle: &BundleKey, clusters: BTreeMap<ClusterName, Hold>) {
-        let known = self.tables.holds.get(&bundle.workspace).and_then(|holds| holds.held.get(&bundle.name));
-        if known.is_some_and(|known| *known != clusters) {
-            let held = &mut self.tables.holds.edit_or(&bundle.workspace, Holds::default).held;
-            held.insert(bundle.name.clone(), clusters);
-            held.retain(|_, clusters| !clusters.is_empty());
-        }
+    fn keep_holds(&mut self, bundle: &BundleKey, keeps: impl Fn(&ClusterName) -> bool) {
+        self.tables.holds.update(&bundle.workspace, |holds| {
+            let Some(clusters) = holds.held.get_mut(&bundle.name) else { return false };
+            let dropped = clusters.extract_if(.., |cluster, _| !keeps(cluster)).count();
+            holds.held.retain(|_, clusters| !clusters.is_empty());
+            dropped > 0
+        });
     }
 }

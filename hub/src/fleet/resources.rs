@@ -99,6 +99,7 @@ impl Fleet {
         if groups != self.groups || data != self.data {
             (self.groups, self.data) = (groups, data);
             self.placements.clear();
+            self.replan_all();
         }
         self.tables
             .clusters
@@ -107,7 +108,6 @@ impl Fleet {
             .collect::<Vec<_>>()
             .iter()
             .for_each(|cluster| self.update_windows(cluster));
-        self.replan_all();
     }
 
     pub(super) fn windows_of(&self, cluster: &Cluster) -> Vec<Window> {

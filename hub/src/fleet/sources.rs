@@ -41,11 +41,10 @@ impl Fleet {
         let describe = |(name, outcome): (BundleName, _)| {
             let bundle = Scoped::new(&key.workspace, &name);
             let is_ours = self.owners.get(&bundle) == Some(&key.name);
-            let placements =
-                self.placements.get(&bundle).filter(|_| is_ours).into_iter().flat_map(BTreeMap::values);
+
             api::AppliedBundle {
                 release: self.lineage(&bundle).filter(|_| is_ours).map(|lineage| lineage.latest().0),
-                clusters: placements.filter(|placed| placed.is_wanted()).count(),
+                clusters: if is_ours { self.wanted_on(&bundle).count() } else { 0 },
                 error: self.tables.sources[&key].broken.get(&name).map(|(why, _)| why.clone()),
                 name,
                 outcome,
@@ -191,19 +190,23 @@ impl Fleet {
             (record.problems, record.broken, record.commit, record.fetch_error) =
                 (findings.problems, broken, findings.commit, None);
         });
-        for name in known.bundles.into_keys() {
-            outcomes.entry(name).or_insert(Outcome::Removed);
+        for name in known.bundles.keys() {
+            outcomes.entry(name.clone()).or_insert(Outcome::Removed);
         }
-        self.turn
-            .bundles
-            .extend(outcomes.keys().chain(known.broken.keys()).map(|name| Scoped::new(&key.workspace, name)));
+        let holds = self.tables.holds.get(&key.workspace);
+        let is_as_before = |name: &BundleName| {
+            outcomes[name] == Outcome::Unchanged
+                && known.bundles.get(name).is_some_and(|lineage| lineage.retired.is_none())
+                && holds.is_none_or(|holds| !holds.held.contains_key(name))
+        };
+        let touched = outcomes.keys().filter(|name| !is_as_before(name)).chain(known.broken.keys());
+        self.turn.bundles.extend(touched.map(|name| Scoped::new(&key.workspace, name)));
         self.turn.scanned.insert(key.clone());
         outcomes
     }
 
     /// Adds a release, unless the latest is the same.
     fn release(&mut self, key: &SourceKey, bundle: &BundleKey, edition: Edition) -> Outcome {
-        let in_use = self.releases_in_use(bundle);
         // A bundle that another source has given up brings its history along.
         let earlier = self
             .source_of(bundle)
@@ -217,6 +220,7 @@ impl Fleet {
         if outcome != Outcome::Unchanged {
             let number = lineage.releases.last_key_value().map_or(1, |(latest, _)| latest + 1);
             lineage.releases.insert(number, edition);
+            let in_use = self.releases_in_use(bundle);
             lineage.releases.retain(|old, _| number - old < HISTORY as u64 || in_use.contains(old));
         }
         self.owners.insert(bundle.clone(), key.name.clone());

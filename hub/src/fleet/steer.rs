@@ -31,7 +31,7 @@ impl Fleet {
 
     /// Ends a pause or, if there is none, a rollback, a halt or the wait for clusters that have failed.
     pub(crate) fn resume_bundle(&mut self, bundle: &BundleKey) -> Result<api::Done, api::Error> {
-        let Decision { failed, position, .. } = self.decide(bundle).unwrap_or_default().1;
+        let Decision { failed, position, .. } = self.decide(bundle).unwrap_or_default();
         let is_blocked = !position.completed && failed.iter().any(|name| !position.excused.contains(name));
         let (name, is_paused) = (&bundle.name, self.is_paused(bundle));
         let rollout = self.steer(bundle);
@@ -76,9 +76,7 @@ impl Fleet {
                 .as_ref()
                 .is_none_or(|selector| selector.matches(&self.tables.clusters[*name].cluster.labels))
         };
-        let wanted =
-            self.placements.get(&bundle).into_iter().flatten().filter(|(_, placed)| placed.is_wanted());
-        let count = wanted.map(|(name, _)| name).filter(is_hit).count();
+        let count = self.wanted_on(&bundle).filter(is_hit).count();
         if count == 0 && rollback.selector.is_some() {
             return Err(not_found(format!("the selector matches no cluster of {name}")));
         }

@@ -24,6 +24,13 @@ impl<K: Ord + Clone, V> Table<K, V> {
         self.rows.get_mut(key).inspect(|_| _ = self.touched.insert(key.clone()))
     }
 
+    /// For a change that is often none. `change` returns whether it was one.
+    pub(crate) fn update(&mut self, key: &K, change: impl FnOnce(&mut V) -> bool) {
+        if self.rows.get_mut(key).is_some_and(change) {
+            self.touched.insert(key.clone());
+        }
+    }
+
     pub(crate) fn edit_or(&mut self, key: &K, new: impl FnOnce() -> V) -> &mut V {
         self.touched.insert(key.clone());
         self.rows.entry(key.clone()).or_insert_with(new)
@@ -32,6 +39,16 @@ impl<K: Ord + Clone, V> Table<K, V> {
     pub(crate) fn insert(&mut self, key: K, row: V) {
         self.touched.insert(key.clone());
         self.rows.insert(key, row);
+    }
+
+    /// Adds a row that need not be stored.
+    pub(crate) fn insert_stored(&mut self, key: K, row: V) {
+        self.rows.insert(key, row);
+    }
+
+    /// Makes a change that need not be stored.
+    pub(crate) fn edit_stored(&mut self, key: &K, change: impl FnOnce(&mut V)) {
+        self.rows.get_mut(key).map(change);
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {

@@ -92,9 +92,11 @@ pub(crate) struct Rollout<'a> {
 pub(crate) struct Decision {
     pub(crate) position: Position,
     /// The members to give the release to.
-    pub(crate) give: Vec<usize>,
+    pub(crate) give: Vec<ClusterName>,
+    /// A member that the rollout still has to see to. While it stays so, the others change little.
+    pub(crate) laggard: Option<ClusterName>,
     pub(crate) partitions: Vec<api::Partition>,
-    pub(crate) failed: Vec<ClusterName>,
+    pub(crate) failed: BTreeSet<ClusterName>,
     /// What it waits for.
     pub(crate) waiting: Option<String>,
     /// When time alone may change the decision.
@@ -163,7 +165,44 @@ impl Rollout<'_> {
         }
         let all_done = decision.partitions.iter().all(|tally| tally.phase == PartitionPhase::Done);
         decision.position.completed |= moving && all_done && !self.members.is_empty();
+        decision.laggard = self.laggard(&decision);
         decision
+    }
+
+    /// Decides for a few members without the others, if a pass over all would leave the position as it is
+    /// and give to the same. The few are all that have changed since the last pass, and its laggard if it
+    /// had one.
+    pub(crate) fn decide_alone(&self, position: &Position, had_laggard: bool) -> Option<Decision> {
+        if self.frozen || position.halted.is_some() {
+            return Some(Decision::default());
+        }
+        let is_free = *self.strategy == RolloutStrategy::default();
+        let decision = self.decide(position);
+        let is_valid = if position.completed {
+            let needs_room = |member: &Member| member.condition == Condition::Waiting(Holding::Available);
+            let needs_pace =
+                self.strategy.max_new.is_some() && (decision.wake.is_some() || !decision.give.is_empty());
+            is_free || !(had_laggard || needs_pace || self.members.iter().any(needs_room))
+        } else {
+            is_free && (decision.laggard.is_some() || !had_laggard)
+        };
+        (is_valid && decision.position == *position).then_some(decision)
+    }
+
+    /// Until the rollout completes, a member that keeps it from that. Afterwards, one that waits for its turn.
+    /// Reports tend to come in the order of the members, so the last one stays longest.
+    fn laggard(&self, decision: &Decision) -> Option<ClusterName> {
+        let given: BTreeSet<_> = decision.give.iter().filter(|_| decision.position.completed).collect();
+        let lags = |member: &&Member| match member.condition {
+            Condition::Waiting(_) if decision.position.completed => !given.contains(&member.name),
+            _ if decision.position.completed => false,
+            Condition::Waiting(_) | Condition::Updating { .. } => {
+                !decision.position.excused.contains(&member.name)
+            }
+            Condition::Failed(_) => true,
+            _ => false,
+        };
+        self.members.iter().rfind(lags).map(|member| member.name.clone())
     }
 
     fn is_guarded(&self) -> bool {
@@ -171,16 +210,16 @@ impl Rollout<'_> {
         soak.is_some() || progress_deadline.is_some() || max_failures.is_some() || on_failure.is_some()
     }
 
-    fn members<'a>(&'a self, partition: &'a Partition) -> impl Iterator<Item = (usize, &'a Member)> {
-        partition.members.iter().map(|&at| (at, &self.members[at]))
+    fn members<'a>(&'a self, partition: &'a Partition) -> impl Iterator<Item = &'a Member> {
+        partition.members.iter().map(|&at| &self.members[at])
     }
 
     /// Counts a partition's clusters, and notes the failed ones and the next deadline.
     fn tally(&self, partition: &Partition, decision: &mut Decision) -> api::Partition {
         let mut tally = api::Partition { name: partition.name.clone(), ..Default::default() };
-        let has_success = self.members(partition).any(|(_, member)| member.condition == Condition::Ready);
+        let has_success = self.members(partition).any(|member| member.condition == Condition::Ready);
         let is_done = decision.position.done.contains(&partition.name);
-        for (_, member) in self.members(partition) {
+        for member in self.members(partition) {
             let clock = match member.condition {
                 Condition::Updating { since } => since,
                 // If no cluster can fetch it, the fault is likely the release's.
@@ -241,16 +280,12 @@ impl Rollout<'_> {
 
     /// Gives the release to whoever has nothing to lose, and to as many others as the limits allow.
     fn give(&self, partition: &Partition, budget: &mut Budget, decision: &mut Decision) {
-        let mut room = room(
-            self.limit(partition),
-            self.members(partition).map(|(_, member)| member),
-            &decision.position,
-        );
+        let mut room = room(self.limit(partition), self.members(partition), &decision.position);
         // Silent clusters may all return at once, so under a limit or a guard each waits until it does.
         let is_limited = partition.max_unavailable.or(self.strategy.max_unavailable).is_some()
             || (self.is_guarded() && !decision.position.completed);
         let had_installs = budget.installs > 0;
-        for (at, member) in self.members(partition) {
+        for member in self.members(partition) {
             match member.condition {
                 Condition::Waiting(Holding::Nothing) | Condition::Offline(Some(Holding::Nothing)) => {
                     if budget.installs == 0 {
@@ -271,7 +306,7 @@ impl Rollout<'_> {
                 }
                 _ => continue,
             }
-            decision.give.push(at);
+            decision.give.push(member.name.clone());
         }
     }
 
@@ -279,7 +314,7 @@ impl Rollout<'_> {
     fn advance(&self, partition: &Partition, tally: &mut api::Partition, decision: &mut Decision) {
         let (name, position) = (&partition.name, &mut decision.position);
         let is_excused = |member: &Member| position.excused.contains(&member.name);
-        let busy = self.members(partition).filter(|(_, member)| {
+        let busy = self.members(partition).filter(|member| {
             matches!(member.condition, Condition::Waiting(_) | Condition::Updating { .. })
                 && !is_excused(member)
                 && !decision.failed.contains(&member.name)

@@ -1,11 +1,9 @@
 //! Publishing assignments. A cluster has one, on a subject that moves when its labels change.
 
-use std::collections::BTreeMap;
-
 use async_nats::HeaderMap;
 use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use atoll_broker_config::streams::{ASSIGN, STATUS};
-use atoll_protocol::{Assignment, ClusterName, Digest, Signed, subject};
+use atoll_protocol::{Assignment, ClusterName, Digest, Generation, Signed, subject};
 
 use super::reader::Reader;
 use super::{Store, StoreError};
@@ -15,6 +13,8 @@ pub(super) struct Held {
     subject: String,
     digest: Digest,
     sequence: u64,
+    /// Unless it was found there, and has not been compared with the hub's own.
+    generation: Option<Generation>,
 }
 
 impl Store {
@@ -25,18 +25,30 @@ impl Store {
         cluster: &ClusterName,
         subject: String,
         assignment: &Signed<Assignment>,
+        generation: Generation,
     ) -> Result<(), StoreError> {
         let bytes = assignment.to_bytes();
         let digest = Digest::of(&bytes);
         let last = self.ledger().assignments.get(cluster).filter(|held| held.subject == subject).cloned();
-        if last.as_ref().is_some_and(|last| last.digest == digest) {
-            return Ok(());
+        let generation = Some(generation);
+        if let Some(last) = last.clone().filter(|last| last.digest == digest) {
+            return self.supersede(cluster, Held { generation, ..last }).await;
         }
         // A hub that no longer leads, and does not know it yet, must not publish over its successor.
         let mut headers = HeaderMap::new();
         headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, last.map_or(0, |last| last.sequence).to_string());
         let sequence = self.connection.publish(subject.clone(), headers, bytes).await?;
-        self.supersede(cluster, Held { subject, digest, sequence }).await
+        self.supersede(cluster, Held { subject, digest, sequence, generation }).await
+    }
+
+    /// Whether this session has seen to that assignment, so that it need not even be signed.
+    pub(crate) fn has_assigned(&self, cluster: &ClusterName, generation: Generation) -> bool {
+        self.ledger().assignments.get(cluster).is_some_and(|held| held.generation == Some(generation))
+    }
+
+    /// The clusters that have an assignment.
+    pub(crate) fn assigned(&self) -> Vec<ClusterName> {
+        self.ledger().assignments.keys().cloned().collect()
     }
 
     /// Stores a report in its agent's stead.
@@ -60,21 +72,17 @@ impl Store {
     }
 
     /// Also finishes a move that a crash cut short.
-    pub(super) async fn load_assignments(
-        &self,
-    ) -> Result<BTreeMap<ClusterName, Signed<Assignment>>, StoreError> {
-        let mut assignments = BTreeMap::new();
+    pub(super) async fn load_assignments(&self) -> Result<(), StoreError> {
         for stored in Reader::read_all(&self.connection, ASSIGN, Default::default()).await? {
             let (subject, bytes) = (stored.message.subject.into_string(), stored.message.payload);
             let Some(cluster) = subject::cluster_of(&subject) else { continue };
-            self.supersede(&cluster, Held { subject, digest: Digest::of(&bytes), sequence: stored.sequence })
-                .await?;
-            match Signed::from_bytes(&bytes) {
-                Ok(assignment) => assignments.insert(cluster, assignment),
-                Err(_) => assignments.remove(&cluster),
-            };
+            self.supersede(
+                &cluster,
+                Held { subject, digest: Digest::of(&bytes), sequence: stored.sequence, generation: None },
+            )
+            .await?;
         }
-        Ok(assignments)
+        Ok(())
     }
 
     async fn supersede(&self, cluster: &ClusterName, new: Held) -> Result<(), StoreError> {

@@ -152,13 +152,15 @@ fn assemble(head: &[u8], parts: impl FnOnce(Digest) -> BTreeMap<u64, Bytes>) -> 
 }
 
 impl Records {
-    /// The records of one kind with their names, in the order of those.
-    pub(crate) fn of_kind<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<(String, T)>, StoreError> {
-        let unpack = |(key, blob): (&Key, &Blob)| match blob.unpack() {
-            Ok(record) => Ok((key.name.clone(), record)),
-            Err(error) => Err(StoreError::Unreadable { key: key.clone(), cause: causes(&error) }),
+    /// The records of one kind, in the order of their names.
+    pub(crate) fn of_kind<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+    ) -> impl Iterator<Item = Result<T, StoreError>> {
+        let unpack = |(key, blob): (&Key, &Blob)| {
+            blob.unpack().map_err(|error| StoreError::Unreadable { key: key.clone(), cause: causes(&error) })
         };
-        self.0.iter().filter(|(key, _)| key.kind == kind).map(unpack).collect()
+        self.0.iter().filter(move |(key, _)| key.kind == kind).map(unpack)
     }
 
     #[cfg(test)]

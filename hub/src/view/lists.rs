@@ -5,7 +5,6 @@ use atoll_protocol::status::State;
 use atoll_protocol::{Cluster, Workspace};
 use serde_json::{Value, json};
 
-use super::deployment::{bundles_of, deployment};
 use super::page::page;
 use crate::fleet::records::{BundleKey, ClusterRecord, Manifest, Origin, Presence, Scoped};
 use crate::fleet::{Fleet, not_found};
@@ -26,10 +25,9 @@ pub(crate) fn clusters(fleet: &Fleet, request: &api::ListClusters) -> Page<api::
 }
 
 fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
-    let mut rows: Vec<_> =
-        bundles_of(fleet, record).iter().map(|bundle| deployment(fleet, bundle, record)).collect();
-    rows.retain(|row| row.state != State::Skipped);
-    let worst = rows.iter().filter(|row| row.state != State::Ready).min_by_key(|row| row.state);
+    let rows: Vec<_> =
+        fleet.lots_of(&record.cluster.name).filter(|(_, lot)| lot.state != State::Skipped).collect();
+    let worst = rows.iter().filter(|(_, lot)| lot.state != State::Ready).min_by_key(|(_, lot)| lot.state);
     let presence =
         if record.air_gapped && record.key.is_some() { Presence::Online(fleet.now) } else { record.presence };
     let (state, message) = match (presence, worst) {
@@ -41,8 +39,8 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
         }
         (Presence::NeverReported, _) => (State::Pending, Some("it has never reported".into())),
         (Presence::Offline(_), _) => (State::Offline, Some("it has missed three heartbeats".into())),
-        (Presence::Online(_), Some(row)) => {
-            (row.state, Some(format!("{}: {}", row.bundle, row.message.as_deref().unwrap_or("in progress"))))
+        (Presence::Online(_), Some((bundle, lot))) => {
+            (lot.state, Some(format!("{}: {}", bundle.name, lot.message.as_deref().unwrap_or("in progress"))))
         }
         (Presence::Online(_), None) => (State::Ready, None),
     };
@@ -58,7 +56,7 @@ fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
         air_gapped: record.air_gapped,
         as_of: fleet.as_of(record),
         paused: record.paused,
-        ready: rows.iter().filter(|row| row.state == State::Ready).count(),
+        ready: rows.iter().filter(|(_, lot)| lot.state == State::Ready).count(),
         desired: rows.len(),
         state,
         message,
@@ -153,8 +151,7 @@ fn cluster_manifest(cluster: &Cluster, paused: bool) -> Value {
 
 pub(crate) fn rollout(fleet: &Fleet, bundle: &BundleKey) -> Result<api::Rollout, api::Error> {
     let gone = || not_found(format!("{} is no longer in its source", bundle.name));
-    let ((_, decision), record) =
-        fleet.decide(bundle).zip(fleet.tables.rollouts.get(bundle)).ok_or_else(gone)?;
+    let (decision, record) = fleet.decide(bundle).zip(fleet.tables.rollouts.get(bundle)).ok_or_else(gone)?;
     let behind: usize = decision.partitions.iter().map(|partition| partition.size() - partition.ready).sum();
     let cause = record.position.halted.clone();
     let (phase, message) = match record.phase() {

@@ -6,7 +6,6 @@ use std::fmt::Write;
 use atoll_protocol::api::RolloutPhase;
 use atoll_protocol::status::State;
 
-use super::deployment::{bundles_of, deployment};
 use crate::fleet::Fleet;
 use crate::fleet::records::Presence;
 
@@ -21,10 +20,8 @@ const PHASES: [RolloutPhase; 5] = [
 /// No label names a cluster or a bundle, so the number of series does not grow with the fleet.
 pub(crate) fn metrics(fleet: &Fleet) -> String {
     let (clusters, mut states) = (&fleet.tables.clusters, BTreeMap::<_, usize>::new());
-    for record in clusters.values() {
-        bundles_of(fleet, record)
-            .iter()
-            .for_each(|bundle| *states.entry(deployment(fleet, bundle, record).state).or_default() += 1);
+    for (lot, clusters) in fleet.census.values().flat_map(|roll| &roll.by_lot) {
+        *states.entry(lot.state).or_default() += clusters.len();
     }
     let present = |is: fn(&Presence) -> bool| clusters.values().filter(|record| is(&record.presence)).count();
     let presence = [

@@ -1,10 +1,11 @@
 //! The answers to operators' questions. Each is a pure function of the fleet's state, so the same state
 //! gives the same bytes.
 
-mod deployment;
 pub(crate) mod lists;
 pub(crate) mod metrics;
+mod notices;
 mod page;
+mod pick;
 pub(crate) mod status;
 pub(crate) mod why;
 

@@ -1,129 +1,87 @@
-//! The fleet's status.
+//! The fleet's status, in full and in short.
 
-use atoll_protocol::api::{BundleSummary, FleetStatus, GetStatus, Notice, NoticeReason};
+use std::collections::BTreeSet;
+use std::ops::Bound;
 
-use super::deployment::{deployment, index};
+use atoll_protocol::ClusterName;
+use atoll_protocol::api::{BundleSummary, FleetStatus, GetStatus, Group, Summary};
+use serde::Serialize;
+
+use super::notices::notices;
 use super::page::page;
-use crate::fleet::Fleet;
-use crate::fleet::records::{BundleKey, ClusterRecord, SourceKey};
+use super::pick::Pick;
+use crate::fleet::records::BundleKey;
+use crate::fleet::{Fleet, Roll};
 
-/// There is room for them on the first page, beside the rest.
-const MOST_NOTICES: usize = 200;
-const NOTICE_CHARS: usize = 1024;
+const CLUSTERS_NAMED: usize = 10;
 
-/// One page of it.
+/// One page of every deployment.
 pub(crate) fn status(fleet: &Fleet, request: &GetStatus) -> FleetStatus {
-    let clusters = picked_clusters(fleet, request);
-    let by_cluster = request.cluster.is_some() || request.selector.is_some();
-    let after = request.after.as_deref();
-    let bundles = index(fleet, &clusters).into_iter().filter(|(bundle, records)| {
-        let is_past =
-            after.is_some_and(|after| format!("{} {}!", bundle.workspace, bundle.name).as_str() < after);
-        picks(fleet, request, bundle) && !(by_cluster && records.is_empty()) && !is_past
+    let pick = Pick::new(fleet, request);
+    let (bundles, deployments, next) = paged(fleet, &pick, request, |bundle, roll, _, after| {
+        let rest = roll.by_cluster.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
+        let picked = rest.map(|(name, _)| name).filter(|name| pick.has_cluster(name));
+        picked.map(|name| (name.clone(), fleet.deployment(bundle, &fleet.tables.clusters[name])))
     });
-    // A summary sorts before its deployments. Bundles beyond the page are never worked out.
-    let rows = bundles.flat_map(|(bundle, records)| {
+    let notices = if request.after.is_none() { notices(fleet, &pick) } else { Vec::new() };
+    FleetStatus { next, ..FleetStatus::new(bundles, deployments, notices) }
+}
+
+/// One page of the groups of deployments that fare alike.
+pub(crate) fn summary(fleet: &Fleet, request: &GetStatus) -> Summary {
+    let pick = Pick::new(fleet, request);
+    let (bundles, groups, next) = paged(fleet, &pick, request, |_, _, groups, _| {
+        groups.into_iter().map(|group| (group.example.cluster.clone(), group))
+    });
+    let notices = if request.after.is_none() { notices(fleet, &pick) } else { Vec::new() };
+    Summary { bundles, groups, notices, next }
+}
+
+/// Lists each bundle's summary and then its `rows`, which are given its groups and the cluster after which the
+/// page begins. Bundles beyond the page are never worked out.
+fn paged<'a, T: Serialize, Rows: Iterator<Item = (ClusterName, T)>>(
+    fleet: &'a Fleet,
+    pick: &Pick<'a>,
+    request: &GetStatus,
+    rows: impl Fn(&'a BundleKey, &'a Roll, Vec<Group>, &str) -> Rows,
+) -> (Vec<BundleSummary>, Vec<T>, Option<String>) {
+    let after = request.after.as_deref().unwrap_or_default();
+    let listed = pick.bundles().filter_map(|(bundle, roll)| {
         let key = format!("{} {}", bundle.workspace, bundle.name);
+        let groups = (format!("{key}!").as_str() >= after).then(|| groups(fleet, pick, bundle, roll))?;
+        if groups.is_empty() && pick.clusters.is_some() {
+            return None;
+        }
         let mut summary = BundleSummary::new(bundle.workspace.clone(), bundle.name.clone());
-        summary.source = fleet.owners.get(&bundle).cloned();
-        summary.release = fleet.lineage(&bundle).map(|lineage| lineage.latest().0);
-        let deployments: Vec<_> = records.iter().map(|record| deployment(fleet, &bundle, record)).collect();
-        deployments.iter().for_each(|deployment| summary.add(deployment));
+        summary.source = fleet.owners.get(bundle).cloned();
+        summary.release = fleet.lineage(bundle).map(|lineage| lineage.latest().0);
+        groups.iter().for_each(|group| summary.add(&group.example, group.count));
+        let rows = rows(bundle, roll, groups, after.strip_prefix(&format!("{key} ")).unwrap_or_default());
         let head = (key.clone(), (Some(summary), None));
-        std::iter::once(head)
-            .chain(deployments.into_iter().map(move |it| (format!("{key} {}", it.cluster), (None, Some(it)))))
+        Some(
+            std::iter::once(head)
+                .chain(rows.map(move |(cluster, row)| (format!("{key} {cluster}"), (None, Some(row))))),
+        )
     });
-    let page = page(rows, after);
-    let (bundles, deployments): (Vec<_>, Vec<_>) = page.items.into_iter().unzip();
-    let notices = if after.is_none() { notices(fleet, request) } else { Vec::new() };
-    let whole = FleetStatus::new(
-        bundles.into_iter().flatten().collect(),
-        deployments.into_iter().flatten().collect(),
-        notices,
-    );
-    FleetStatus { next: page.next, ..whole }
+    let page = page(listed.flatten(), request.after.as_deref());
+    let (bundles, rows): (Vec<_>, Vec<_>) = page.items.into_iter().unzip();
+    (bundles.into_iter().flatten().collect(), rows.into_iter().flatten().collect(), page.next)
 }
 
-pub(super) fn picked_clusters<'a>(fleet: &'a Fleet, request: &GetStatus) -> Vec<&'a ClusterRecord> {
-    let picks = |record: &&ClusterRecord| {
-        request.cluster.as_ref().is_none_or(|name| *name == record.cluster.name)
-            && request.selector.as_ref().is_none_or(|selector| selector.matches(&record.cluster.labels))
+/// In the order of their first clusters.
+fn groups<'a>(fleet: &Fleet, pick: &Pick<'a>, bundle: &BundleKey, roll: &'a Roll) -> Vec<Group> {
+    let group = |all: &'a BTreeSet<ClusterName>| {
+        let (count, clusters): (_, Vec<_>) = match pick.clusters.as_ref().map(|_| pick.among(all)) {
+            Some(picked) => (picked.len(), picked.into_iter().take(CLUSTERS_NAMED).cloned().collect()),
+            None => (all.len(), all.iter().take(CLUSTERS_NAMED).cloned().collect()),
+        };
+        Some(Group {
+            example: fleet.deployment(bundle, &fleet.tables.clusters[clusters.first()?]),
+            count,
+            clusters,
+        })
     };
-    fleet.tables.clusters.values().filter(picks).collect()
-}
-
-pub(super) fn picks(fleet: &Fleet, request: &GetStatus, bundle: &BundleKey) -> bool {
-    request.workspace.as_ref().is_none_or(|workspace| *workspace == bundle.workspace)
-        && request.bundle.as_ref().is_none_or(|name| *name == bundle.name)
-        && request.source.as_ref().is_none_or(|source| fleet.owners.get(bundle) == Some(source))
-}
-
-pub(super) fn notices(fleet: &Fleet, request: &GetStatus) -> Vec<Notice> {
-    let mut notices = Vec::new();
-    let mut add = |reason, workspace: &atoll_protocol::Workspace, name: &str, message: String| {
-        let message = message.chars().take(NOTICE_CHARS).collect();
-        notices.push(Notice { reason, workspace: workspace.clone(), name: name.to_owned(), message });
-    };
-    for (key, source) in fleet.tables.sources.iter().filter(|(key, _)| picks_source(fleet, request, key)) {
-        source
-            .errors()
-            .into_iter()
-            .for_each(|error| add(NoticeReason::SourceFailed, &key.workspace, key.name.as_str(), error));
-        fleet
-            .held_in(key)
-            .into_iter()
-            .for_each(|held| add(NoticeReason::RemovalHeld, &key.workspace, key.name.as_str(), held));
-    }
-    for (bundle, rollout) in fleet.tables.rollouts.iter().filter(|(bundle, _)| picks(fleet, request, bundle))
-    {
-        let (name, position, release) = (bundle.name.as_str(), &rollout.position, rollout.position.release);
-        let resume = format!("change the source, or run `atoll resume {name}`");
-        for rollback in &rollout.rollbacks {
-            let place =
-                rollback.selector.as_ref().map(|selector| format!(" where {selector}")).unwrap_or_default();
-            let cause = position.halted.as_ref().map(|why| format!(", because {why}")).unwrap_or_default();
-            let message =
-                format!("release {release} is rolled back to {}{place}{cause}; {resume}", rollback.to);
-            add(NoticeReason::RolledBack, &bundle.workspace, name, message);
-        }
-        match (&position.halted, &position.awaiting) {
-            _ if rollout.is_undone() => {}
-            (Some(why), _) => add(
-                NoticeReason::Halted,
-                &bundle.workspace,
-                name,
-                format!("release {release} is halted, because {why}; {resume}"),
-            ),
-            (None, Some(partition)) => {
-                let message = format!(
-                    "release {release} waits to enter partition {partition}; run `atoll approve {name}`"
-                );
-                add(NoticeReason::AwaitingApproval, &bundle.workspace, name, message);
-            }
-            (None, None) => {}
-        }
-    }
-    for record in picked_clusters(fleet, request) {
-        if fleet.owners.keys().any(|bundle| fleet.is_ahead(bundle, record) && picks(fleet, request, bundle)) {
-            let name = record.cluster.name.as_str();
-            let message = format!(
-                "it has had later orders than this hub knows of, so the hub was restored from a backup; \
-                 apply the sources again, or run `atoll approve {name}` to go back to what the hub has"
-            );
-            add(NoticeReason::HubRestored, &record.cluster.workspace, name, message);
-        }
-    }
-    notices.sort();
-    notices.truncate(MOST_NOTICES);
-    notices
-}
-
-fn picks_source(fleet: &Fleet, request: &GetStatus, key: &SourceKey) -> bool {
-    let record = &fleet.tables.sources[key];
-    request.workspace.as_ref().is_none_or(|workspace| *workspace == key.workspace)
-        && request.source.as_ref().is_none_or(|name| *name == key.name)
-        && request
-            .bundle
-            .as_ref()
-            .is_none_or(|name| record.bundles.contains_key(name) || record.broken.contains_key(name))
+    let mut groups: Vec<_> = roll.by_lot.values().filter_map(group).collect();
+    groups.sort_by(|a, b| a.example.cluster.cmp(&b.example.cluster));
+    groups
 }

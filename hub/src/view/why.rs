@@ -8,11 +8,11 @@ use atoll_protocol::status::{Reason, Stage, State};
 use atoll_protocol::{BundleName, ClusterName, Spec};
 use jiff::Timestamp;
 
-use super::deployment::{deployment, index};
+use super::notices::notices;
 use super::page::page;
-use super::status::{notices, picked_clusters, picks};
-use crate::fleet::Fleet;
+use super::pick::Pick;
 use crate::fleet::records::{BundleKey, ClusterRecord, Presence, Scoped};
+use crate::fleet::{Fleet, Lot};
 
 const CLUSTERS_NAMED: usize = 100;
 
@@ -27,20 +27,15 @@ struct Affected {
 }
 
 pub(crate) fn causes(fleet: &Fleet, request: &Why) -> Page<Cause> {
-    let Why { workspace, cluster, bundle, after } = request.clone();
-    let filter = GetStatus { workspace, cluster, bundle, ..GetStatus::default() };
-    let mut groups = BTreeMap::new();
-    for (bundle, records) in
-        index(fleet, &picked_clusters(fleet, &filter)).iter().filter(|(it, _)| picks(fleet, &filter, it))
-    {
-        for record in records {
-            let row = deployment(fleet, bundle, record);
-            let is_waiting =
-                fleet.reported(bundle, &row.cluster).is_some_and(|status| status.waiting.is_some());
-            if matches!(row.state, State::Ready | State::Skipped) && !is_waiting {
-                continue;
-            }
-            let root = root(fleet, record, row);
+    let Why { workspace, cluster, bundle, selector, after } = request.clone();
+    let filter = GetStatus { workspace, cluster, bundle, selector, ..GetStatus::default() };
+    let (pick, mut groups) = (Pick::new(fleet, &filter), BTreeMap::new());
+    for (bundle, roll) in pick.bundles() {
+        // One that is Ready has a message while it waits to delete something.
+        let is_well = |lot: &Lot| matches!(lot.state, State::Ready | State::Skipped) && lot.message.is_none();
+        for name in pick.clusters_where(roll, |lot| !is_well(lot)) {
+            let record = &fleet.tables.clusters[name];
+            let root = root(fleet, record, fleet.deployment(bundle, record));
             let is_of_cluster = matches!(root.state, State::Offline | State::Pending);
             let key = (
                 root.state,
@@ -88,13 +83,13 @@ pub(crate) fn causes(fleet: &Fleet, request: &Why) -> Page<Cause> {
             command: Some(command),
         }
     });
-    let all = without_deployment(fleet, &filter).chain(deployments);
+    let all = without_deployment(fleet, &pick).chain(deployments);
     page(all.enumerate().map(|(at, cause)| (format!("{at:010}"), cause)), after.as_deref())
 }
 
 /// A source that fails and a release that was undone can leave every deployment Ready.
-fn without_deployment(fleet: &Fleet, filter: &GetStatus) -> impl Iterator<Item = Cause> {
-    notices(fleet, filter).into_iter().filter_map(|notice| {
+fn without_deployment(fleet: &Fleet, pick: &Pick) -> impl Iterator<Item = Cause> {
+    notices(fleet, pick).into_iter().filter_map(|notice| {
         let name = &notice.name;
         let (bundle, since, message, advice, command) = match notice.reason {
             NoticeReason::SourceFailed => {
@@ -143,7 +138,7 @@ fn root(fleet: &Fleet, record: &ClusterRecord, mut row: Deployment) -> Deploymen
         let dependencies = policy(fleet, &Scoped::new(&row.workspace, &row.bundle), record).depends_on;
         let others = record.slots.iter().filter(|(name, _)| !dependencies.is_empty() && **name != row.bundle);
         let unmet = others.map(|(name, slot)| Scoped::new(&slot.entry.workspace, name)).find_map(|other| {
-            let candidate = deployment(fleet, &other, record);
+            let candidate = fleet.deployment(&other, record);
             let blocks = dependencies.iter().any(|dependency| {
                 let accepted = if dependency.accepted_states.is_empty() {
                     &[State::Ready][..]

@@ -15,6 +15,7 @@ mod resource;
 mod rollout;
 mod source;
 mod status;
+mod summary;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ pub use self::resource::*;
 pub use self::rollout::*;
 pub use self::source::*;
 pub use self::status::*;
+pub use self::summary::*;
 use crate::PublicKey;
 use crate::codec::is_default;
 use crate::event::{Event, Filter};
@@ -77,6 +79,7 @@ macro_rules! endpoints {
 endpoints! {
     "hub.get": GetHub => Hub,
     "status.get": GetStatus => FleetStatus,
+    "status.summary": GetSummary => Summary,
     "cluster.add": AddCluster => Enrolment,
     "cluster.label": LabelCluster => Relabelled,
     "cluster.remove": RemoveCluster => Done,

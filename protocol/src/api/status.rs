@@ -176,7 +176,7 @@ impl FleetStatus {
         for ((workspace, name), bundle) in by_workspace {
             let deployment = Deployment::reported(name, cluster, bundle);
             let mut summary = BundleSummary::new(workspace.clone(), name.clone());
-            summary.add(&deployment);
+            summary.add(&deployment, 1);
             bundles.push(summary);
             deployments.push(deployment);
         }
@@ -191,10 +191,10 @@ impl BundleSummary {
         Self { workspace, name, ready: 0, desired: 0, state, message, cluster, source: None, release: None }
     }
 
-    /// Counts a deployment in. The order makes no difference.
-    pub fn add(&mut self, deployment: &Deployment) {
-        self.desired += usize::from(deployment.state != State::Skipped);
-        self.ready += usize::from(deployment.state == State::Ready);
+    /// Counts in so many deployments that fare alike, given the first. The order makes no difference.
+    pub fn add(&mut self, deployment: &Deployment, count: usize) {
+        self.desired += if deployment.state == State::Skipped { 0 } else { count };
+        self.ready += if deployment.state == State::Ready { count } else { 0 };
         if (deployment.state, Some(&deployment.cluster)) < (self.state, self.cluster.as_ref()) {
             self.state = deployment.state;
             self.message.clone_from(&deployment.message);
@@ -231,7 +231,7 @@ impl Deployment {
             wanted: status.wanted.map(|wanted| wanted.release),
             running: running.map(|running| running.release),
             revision: running.map(|running| running.revision),
-            chart: running.and_then(|running| running.chart.clone()),
+            chart: running.and_then(|running| running.chart.as_deref().cloned()),
             message: status.message(),
             error: status.error.clone(),
             problems: status.problems.clone(),
@@ -251,6 +251,9 @@ pub struct Why {
     pub cluster: Option<ClusterName>,
     /// Only for this bundle. The cause may lie in another.
     pub bundle: Option<BundleName>,
+    /// Only for clusters with these labels.
+    #[serde(with = "selector_text")]
+    pub selector: Option<Selector>,
     /// The last page's `next`.
     pub after: Option<String>,
 }
@@ -306,7 +309,7 @@ mod tests {
         });
         for _ in 0..2 {
             let mut summary = BundleSummary::new(Workspace::default(), shop.clone());
-            deployments.iter().for_each(|deployment| summary.add(deployment));
+            deployments.iter().for_each(|deployment| summary.add(deployment, 1));
             assert_eq!((summary.ready, summary.desired, summary.state), (1, 3, State::Fallback));
             assert_eq!(summary.message.unwrap(), "on c");
             deployments.reverse();

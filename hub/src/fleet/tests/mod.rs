@@ -1,5 +1,6 @@
 //! The planner, driven as the engine drives it, with reports made up here.
 
+mod increments;
 mod safeguards;
 mod simulation;
 
@@ -14,7 +15,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::records::{BundleKey, Scoped};
-use super::{Fleet, Settings, Tables};
+use super::{Fleet, Reported, Settings, Tables};
 use crate::view;
 
 const SETTINGS: Settings =
@@ -68,9 +69,28 @@ impl Fleet {
     fn restarted(&self) -> Self {
         let tables = atoll_protocol::decode(&atoll_protocol::encode(&self.tables)).unwrap();
         let mut fleet = Self::new(self.settings, tables, self.now);
-        self.reports.values().for_each(|(report, _)| fleet.take_report(report.clone()));
+        for (cluster, Reported { counter, generation, bundles, .. }) in &self.reports {
+            let status = Status { generation: *generation, bundles: bundles.clone().into_iter().collect() };
+            fleet.take_report(Report {
+                cluster: cluster.clone(),
+                counter: *counter,
+                status,
+                heals: Default::default(),
+            });
+        }
         fleet.settle();
         fleet
+    }
+
+    /// Plans and counts everything afresh, which must find nothing that the turns so far have missed.
+    fn assert_nothing_was_missed(&mut self) {
+        let (stored, census) = (self.stored(), std::mem::take(&mut self.census));
+        self.placements.clear();
+        self.replan_all();
+        self.turn.recount.extend(census.keys().cloned());
+        self.settle();
+        assert!(self.stored() == stored, "a pass over all clusters changed the plan");
+        assert_eq!(self.census, census);
     }
 
     /// All that is stored, but for rows that a plan would write again unchanged.

@@ -10,7 +10,7 @@ impl Fleet {
     fn all_say(&mut self, seconds: u64, say: impl Fn(&str, &Entry) -> BundleStatus) {
         self.turn(seconds, |fleet| {
             for name in fleet.tables.clusters.keys().cloned().collect::<Vec<_>>() {
-                let counter = fleet.reports.get(&name).map_or(1, |(last, _)| last.counter + 1);
+                let counter = fleet.reports.get(&name).map_or(1, |last| last.counter + 1);
                 let report = report(fleet, &name, counter, |_, entry| say(name.as_str(), entry));
                 fleet.hear(&name, report.status.generation);
                 fleet.take_report(report);

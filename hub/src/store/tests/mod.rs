@@ -10,6 +10,8 @@ use atoll_protocol::{Blob, Cluster, Generation, Labels, SigningKey, Status};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use atoll_protocol::Assignment;
+
 use super::*;
 use crate::broker::fixture::{TestBroker, soon};
 
@@ -38,7 +40,7 @@ fn assignment(test: &TestBroker, cluster: &str, env: &str) -> (String, Signed<As
 
 async fn assign(test: &TestBroker, store: &Store, cluster: &str, env: &str) -> Signed<Assignment> {
     let (subject, signed) = assignment(test, cluster, env);
-    store.assign(&name(cluster), subject, &signed).await.unwrap();
+    store.assign(&name(cluster), subject, &signed, Generation(1)).await.unwrap();
     signed
 }
 

@@ -20,8 +20,14 @@ async fn records_of_any_size_and_name_outlive_a_crash_of_the_broker() {
 
     test.crash().await;
     let (store, snapshot, _feed) = open(&test).await;
-    let expected = [(odd.name, noise(10, 1)), (large.name, noise(1_300_000, 3))];
-    assert!(snapshot.records.of_kind::<Bytes>("bytes").unwrap() == expected);
+    assert!(
+        snapshot
+            .records
+            .of_kind::<Bytes>("bytes")
+            .map(Result::unwrap)
+            .eq([noise(10, 1), noise(1_300_000, 3)])
+    );
+    assert!(store.keys().contains(&odd));
     assert_eq!(store.keys().len(), 3);
     store.put(&gone, "back").await.unwrap();
 }
@@ -34,8 +40,9 @@ async fn of_two_writers_the_second_is_refused_and_its_parts_are_cleared() {
         let (first, second) = (open(&test).await.0, open(&test).await.0);
         first.put(&key, round).await.unwrap();
         assert!(matches!(second.put(&key, &noise(600_000, 1)).await, Err(StoreError::Conflict { .. })));
-        let records = open(&test).await.1.records.of_kind::<String>("cluster").unwrap();
-        assert_eq!(records, [("oslo".to_owned(), round.to_owned())]);
+        let records: Vec<String> =
+            open(&test).await.1.records.of_kind("cluster").map(Result::unwrap).collect();
+        assert_eq!(records, [round]);
         assert_eq!(state(&test, STATE).await["messages"], 1);
     }
 }
@@ -99,12 +106,12 @@ async fn a_relabelled_cluster_has_one_assignment_also_after_a_crash_midway() {
 
     let (subject, moved) = assignment(&test, "oslo", "dr");
     store.connection.publish(subject, HeaderMap::new(), moved.to_bytes()).await.unwrap();
-    let (store, snapshot, _feed) = open(&test).await;
-    assert_eq!(snapshot.assignments[&name("oslo")], moved);
+    let (store, ..) = open(&test).await;
+    assert_eq!(store.assigned(), [name("oslo")]);
     assert_eq!(state(&test, ASSIGN).await["subjects"], json!({"atoll.assign.oslo.dr._._": 1}));
 
     store.forget_cluster(&name("oslo")).await.unwrap();
-    assert!(open(&test).await.1.assignments.is_empty());
+    assert!(open(&test).await.0.assigned().is_empty());
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! `atoll-sandbox demo EXAMPLES` plays Atoll's main stories on real local servers, and
 //! `atoll-sandbox up EXAMPLES` leaves the same fleet running until Ctrl-C. `chaos` and `thin-link` are the
-//! long trials of `docs/reliability.md`.
+//! long trials of `docs/reliability.md`, and `bench` takes the figures of `docs/performance.md`.
 
 mod fleet;
 mod tour;
@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use atoll_sandbox::ControlPlane;
+use atoll_sandbox::{ControlPlane, bench};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::fleet::Fleet;
@@ -25,6 +25,12 @@ async fn main() -> ExitCode {
             println!("{:#?}", atoll_sandbox::chaos(seed, faults).await);
             return ExitCode::SUCCESS;
         }
+        [command, parts @ ..]
+            if command == "bench"
+                && let Some(parts) = bench::Part::list(parts) =>
+        {
+            return if bench::run(&parts).await { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        }
         [command] if command == "thin-link" => {
             println!(
                 "{:#?}",
@@ -36,7 +42,9 @@ async fn main() -> ExitCode {
             (command == "demo", Path::new(examples))
         }
         _ => {
-            eprintln!("usage: atoll-sandbox (demo EXAMPLES | up EXAMPLES | chaos SEED FAULTS | thin-link)");
+            eprintln!(
+                "usage: atoll-sandbox (demo EXAMPLES | up EXAMPLES | chaos SEED FAULTS | thin-link | bench [hub[=CLUSTERS,...]] [agent] [link])"
+            );
             return ExitCode::from(2);
         }
     };

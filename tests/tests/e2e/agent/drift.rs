@@ -232,9 +232,7 @@ async fn a_deployment_that_is_not_ready_shows_its_pods_trouble() {
     ] {
         let container = json!({"name": "app", "image": "web:missing", "imageID": "", "ready": false, "restartCount": 3, "state": {"waiting": {"reason": reason}}, "lastState": last});
         edge.patch_status(&pod, json!({"containerStatuses": [container]})).await;
-        assert_eq!(
-            world.wait_for_deployment("edge", "shop", message, |it| says(&it["message"], message)).await["state"],
-            "NotReady"
-        );
+        let shows_it = |it: &Value| it["state"] == "NotReady" && says(&it["message"], message);
+        world.wait_for_deployment("edge", "shop", message, shows_it).await;
     }
 }

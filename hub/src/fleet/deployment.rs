@@ -1,59 +1,37 @@
 //! The state of one bundle on one cluster, from what the hub wants, has ordered and has been told.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use atoll_protocol::Order;
 use atoll_protocol::api::{Deployment, RolloutPhase};
 use atoll_protocol::status::{Failure, Stage, State};
-use atoll_protocol::{ClusterName, Order};
 
-use crate::fleet::records::{BundleKey, ClusterRecord, Presence, Scoped};
-use crate::fleet::{Fleet, Outcome};
+use super::records::{BundleKey, ClusterRecord, Presence};
+use super::{Fleet, Outcome};
 
-/// Every bundle that these clusters should run or do run, with those clusters. Bundles with none are listed too.
-pub(super) fn index<'a>(
-    fleet: &Fleet,
-    clusters: &[&'a ClusterRecord],
-) -> BTreeMap<BundleKey, Vec<&'a ClusterRecord>> {
-    let mut index: BTreeMap<_, _> = fleet.owners.keys().map(|bundle| (bundle.clone(), Vec::new())).collect();
-    for &record in clusters {
-        for bundle in bundles_of(fleet, record) {
-            index.entry(bundle).or_default().push(record);
-        }
+impl Fleet {
+    /// Whether the bundle selects the cluster, has been ordered there or is reported from there.
+    pub(super) fn is_listed(&self, bundle: &BundleKey, record: &ClusterRecord) -> bool {
+        let cluster = &record.cluster.name;
+        record.slot(bundle).is_some()
+            || self.placed(bundle, cluster).is_some_and(|placed| placed.outcome != Outcome::NotSelected)
+            || self.reported(bundle, cluster).is_some()
     }
-    index
-}
 
-pub(super) fn bundles_of(fleet: &Fleet, record: &ClusterRecord) -> BTreeSet<BundleKey> {
-    let name = &record.cluster.name;
-    let selects = |placements: &BTreeMap<ClusterName, crate::fleet::Placed>| {
-        placements.get(name).is_some_and(|placed| placed.outcome != Outcome::NotSelected)
-    };
-    let placed = fleet
-        .placements
-        .iter()
-        .filter(|(_, placements)| selects(placements))
-        .map(|(bundle, _)| bundle.clone());
-    let ordered = record.slots.iter().map(|(bundle, slot)| Scoped::new(&slot.entry.workspace, bundle));
-    let reported = fleet.reports.get(name).into_iter().flat_map(|(report, _)| &report.status.bundles);
-    placed
-        .chain(ordered)
-        .chain(reported.map(|(bundle, status)| Scoped::new(&status.workspace, bundle)))
-        .collect()
-}
-
-pub(super) fn deployment(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
-    let mut row = if_heard(fleet, bundle, record);
-    row.as_of = fleet.as_of(record);
-    match record.presence {
-        _ if row.state == State::Skipped || record.air_gapped => {}
-        Presence::Online(_) => {}
-        Presence::NeverReported => set(&mut row, State::Pending, "the cluster has never reported".to_owned()),
-        Presence::Offline(_) => {
-            row.last_state = fleet.reported(bundle, &record.cluster.name).map(|status| status.state());
-            set(&mut row, State::Offline, "the cluster has missed three heartbeats".to_owned());
+    pub(crate) fn deployment(&self, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
+        let mut row = if_heard(self, bundle, record);
+        row.as_of = self.as_of(record);
+        match record.presence {
+            _ if row.state == State::Skipped || record.air_gapped => {}
+            Presence::Online(_) => {}
+            Presence::NeverReported => {
+                set(&mut row, State::Pending, "the cluster has never reported".to_owned())
+            }
+            Presence::Offline(_) => {
+                row.last_state = self.reported(bundle, &record.cluster.name).map(|status| status.state());
+                set(&mut row, State::Offline, "the cluster has missed three heartbeats".to_owned());
+            }
         }
+        row
     }
-    row
 }
 
 fn if_heard(fleet: &Fleet, bundle: &BundleKey, record: &ClusterRecord) -> Deployment {
