@@ -1,14 +1,13 @@
 //! Takes in assignments, keeps one worker for each bundle, and passes the board on as the status.
 
 mod errands;
+mod recall;
+mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use atoll_protocol::{
-    Assignment, BundleName, ClusterName, Entry, Generation, JoinFile, Order, Signed, causes, limits,
-};
+use atoll_protocol::{Assignment, BundleName, Entry, Generation, JoinFile, Order, Signed, causes, limits};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -19,14 +18,8 @@ use crate::fetch::{Fetcher, registries};
 use crate::health::Health;
 use crate::link::{Held, Link, News, Offer};
 use crate::site::Site;
-use crate::store::{Orders, Store, StoredStatus, insist};
+use crate::store::{Orders, Store, insist};
 use crate::vault::VaultError;
-
-/// Changes that come this close together make one status.
-const SETTLING: Duration = Duration::from_millis(20);
-/// How long a status waits for bundles that are on their way. Each one costs the link a few kilobytes.
-const LINGERING: Duration = Duration::from_secs(1);
-const STORE_RETRY: Duration = Duration::from_secs(5);
 
 /// One term of office. Dropping it stops all work.
 pub(crate) struct Supervisor {
@@ -51,12 +44,12 @@ impl Supervisor {
         health: Arc<Health>,
     ) -> Result<Self, Cause> {
         let store = Store::new(client.clone(), &config.namespace);
-        let (orders, assignment) = stored_orders(config, join, &store).await?;
+        let (orders, assignment) = recall::orders(config, join, &store).await?;
         insist(|| store.sweep()).await?;
         let mut records = Vec::new();
         for (bundle, revisions) in insist(|| store.bundles()).await? {
-            let record = stored_record(&store, &bundle, &revisions, &assignment).await?;
-            records.push((bundle, record));
+            let record = recall::record(&store, &bundle, &revisions, &assignment).await?;
+            records.extend(record.map(|record| (bundle, record)));
         }
 
         let registries = registries::watch(client.clone(), &config.namespace).await;
@@ -87,7 +80,8 @@ impl Supervisor {
     }
 
     pub(crate) async fn run(mut self) {
-        let reporting = report(self.site.clone(), self.assignment.cluster.name.clone(), self.news.clone());
+        let reporting =
+            report::report(self.site.clone(), self.assignment.cluster.name.clone(), self.news.clone());
         tokio::join!(reporting, self.supervise());
     }
 
@@ -184,109 +178,6 @@ impl Supervisor {
             }
         }
     }
-}
-
-/// Keeps the hub's copy of the status, and the cluster's own, up to date.
-async fn report(site: Arc<Site>, cluster: ClusterName, news: watch::Sender<Option<News>>) {
-    let (mut board, mut told) = (site.board.subscribe(), news.subscribe());
-    let tell = async {
-        loop {
-            if let Some(latest) = board.borrow_and_update().news().map(Some) {
-                site.health.status.send_replace(latest.as_ref().map(|news| news.status.clone()));
-                news.send_if_modified(|news| std::mem::replace(news, latest) != *news);
-            }
-            if board.changed().await.is_err() {
-                return;
-            }
-            let _or_not =
-                tokio::time::timeout(LINGERING, board.wait_for(|board| !board.is_busy())).await.is_ok();
-            tokio::time::sleep(SETTLING).await;
-        }
-    };
-    let keep = async {
-        while told.changed().await.is_ok() {
-            let Some(News { status, .. }) = told.borrow_and_update().clone() else { continue };
-            if let Err(error) =
-                site.store.put_status(&StoredStatus { cluster: cluster.clone(), status }).await
-            {
-                tracing::warn!("cannot store the status: {}", causes(&error));
-                tokio::time::sleep(STORE_RETRY).await;
-                told.mark_changed();
-            }
-        }
-    };
-    tokio::join!(tell, keep);
-}
-
-/// The stored assignment, or else the one in the join file. A damaged one is not missed for long: each
-/// bundle's record has its own order.
-async fn stored_orders(
-    config: &Config,
-    join: &JoinFile,
-    store: &Store,
-) -> Result<(Orders, Assignment), Cause> {
-    let stored = match insist(|| store.orders()).await {
-        Err(error) if error.is_corrupt() => {
-            tracing::warn!("{error}; waiting for the hub to send the assignment again");
-            None
-        }
-        other => other?,
-    };
-    if let Some(orders) = stored
-        && let Ok(assignment) = orders.assignment.inspect()
-    {
-        if assignment.cluster.name != join.cluster && !insist(|| store.bundles()).await?.is_empty() {
-            let (namespace, given) = (config.namespace.clone(), join.cluster.clone());
-            return Err(Cause::OtherCluster { namespace, found: assignment.cluster.name, given });
-        }
-        if orders.assignment.open(&join.hub_key, &join.cluster).is_ok() {
-            return Ok((orders, assignment));
-        }
-    }
-    let assignment = join.record.inspect().expect("reading a join file checks its record");
-    let removed = remember_removals(&BTreeMap::new(), &assignment);
-    Ok((
-        Orders {
-            assignment: join.record.clone(),
-            previous: Generation::default(),
-            removed,
-            cargo: Cargo::default(),
-        },
-        assignment,
-    ))
-}
-
-/// A record that is lost or damaged is replaced by one that lists what the revisions do, and says so.
-async fn stored_record(
-    store: &Store,
-    bundle: &BundleName,
-    revisions: &BTreeSet<u64>,
-    assignment: &Assignment,
-) -> Result<Record, VaultError> {
-    match insist(|| store.record(bundle)).await {
-        Ok(Some(record)) => {
-            // A crash can come between storing a revision and naming it, or dropping and deleting one.
-            for &unused in revisions.difference(&record.revisions()).filter(|_| !record.is_damaged()) {
-                insist(|| store.delete_revision(bundle, unused)).await?;
-            }
-            return Ok(record);
-        }
-        Err(error) if !error.is_corrupt() => return Err(error),
-        _ => tracing::error!(%bundle, "the stored record is lost or damaged"),
-    }
-    let mut objects = BTreeSet::new();
-    for &number in revisions {
-        if let Ok(Some(revision)) = insist(|| store.revision(bundle, number)).await {
-            objects.extend(revision.manifests.objects.iter().map(|object| object.id()));
-        }
-    }
-    let entry = assignment.entries.get(bundle).cloned().unwrap_or_else(|| Entry {
-        workspace: assignment.cluster.workspace.clone(),
-        since: Generation::default(),
-        scan: Default::default(),
-        order: Order::Remove,
-    });
-    Ok(Record::damaged(entry, revisions.last().copied().unwrap_or(0), objects))
 }
 
 /// The bundles to which this one's objects may be moving: those of its scan, and, since a cluster that was

@@ -1,6 +1,6 @@
 //! What is never lost, and what a removal leaves.
 
-use atoll_sandbox::{Chart, Fault, Registry, config_map};
+use atoll_sandbox::{Chart, Fault, Registry, atoll, config_map, wait_until};
 use serde_json::json;
 
 use crate::support::*;
@@ -159,6 +159,20 @@ async fn a_damaged_revision_or_record_is_reported_and_never_read_as_empty() {
         assert_eq!(edge.get("configmap default/goes").await, None);
         assert_heals(&edge, "default/stays", "v").await;
     }
+}
+
+#[tokio::test]
+async fn a_deleted_record_is_not_taken_for_an_install_that_never_began() {
+    let (world, edge) = one_cluster().await;
+    world.repo.write("map.yaml", config_map("map", &[]));
+    deploy(&world).await;
+    let stored =
+        async || atoll("status --kubeconfig").arg(edge.kubeconfig()).await.stdout.contains("1/1 Ready");
+    wait_until("the status to be stored", stored).await;
+    edge.agent.stop().await;
+    edge.kubectl("delete secrets -n atoll-system -l atoll/vault=bundle").await.ok();
+    edge.agent.start();
+    assert_says(&world.wait_for_state("edge", "shop", "ErrApplied").await["message"], "is damaged");
 }
 
 #[tokio::test]

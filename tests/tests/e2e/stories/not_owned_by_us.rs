@@ -9,7 +9,8 @@ use crate::support::*;
 fn touches(plane: &ControlPlane, skipped: usize) -> Vec<String> {
     let entries = plane.audit().into_iter().skip(skipped);
     let by_name = entries.filter(|it| {
-        it.resource == "configmaps" && it.namespace == "default" && !matches!(&*it.verb, "list" | "watch")
+        let is_look = matches!(&*it.verb, "list" | "watch") || it.uri.contains("dryRun=");
+        it.resource == "configmaps" && it.namespace == "default" && !is_look
     });
     by_name.map(|entry| format!("{} {}", entry.verb, entry.name)).collect()
 }
