@@ -73,6 +73,13 @@ fn has(node: &Node, key: &str) -> bool {
     node.entries().iter().any(|entry| entry.key == key && !entry.value.is_null())
 }
 
+fn is_nameless(document: &Node) -> bool {
+    let is_list = document.get("kind").and_then(Node::as_str).is_some_and(|kind| kind.ends_with("List"));
+    let is_named = |metadata: &Node| has(metadata, "name") || has(metadata, "generateName");
+    let metadata = document.get("metadata").filter(|_| has(document, "metadata"));
+    !is_list && !has(document, "items") && !metadata.is_some_and(is_named)
+}
+
 fn check_file(file: &str, bytes: &[u8], report: &mut Report) {
     let documents = match yaml::nodes(bytes).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(documents) => documents,
@@ -94,6 +101,8 @@ fn check_file(file: &str, bytes: &[u8], report: &mut Report) {
         } else if !has(document, "apiVersion") {
             Diagnostic::warning("not-deployed", "this object is not deployed, because it has no `apiVersion`")
                 .help("add one")
+        } else if is_nameless(document) {
+            Diagnostic::error("invalid-manifest", "this object has no `metadata.name`").help("add one")
         } else {
             continue;
         };

@@ -14,6 +14,7 @@ use super::{Entry, Error, Node, Shape};
 const ALIAS_BYTES: usize = 64 << 20;
 
 pub(super) struct Loader<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     version: Version,
     anchors: HashMap<usize, (Node, Extent)>,
@@ -49,8 +50,9 @@ impl<'a> Loader<'a> {
             emit_comments: false,
             block_scalar_eof_without_line_feed: true,
         };
-        let parser = Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options);
-        Ok(Self { parser, version, anchors: HashMap::new(), copied: 0 })
+        let text = text.trim_start_matches('\u{feff}');
+        let parser = Parser::new_from_str_with_options(text, options);
+        Ok(Self { text, parser, version, anchors: HashMap::new(), copied: 0 })
     }
 
     pub(super) fn next_document(&mut self) -> Result<Option<Node>, Error> {
@@ -63,8 +65,22 @@ impl<'a> Loader<'a> {
     }
 
     fn next_event(&mut self) -> Result<Option<(Event<'a>, usize)>, Error> {
-        let event = self.parser.next().transpose().map_err(|error| syntax(&error))?;
+        let event = self.parser.next().transpose().map_err(|error| {
+            let line = error.marker().line();
+            self.hard_space(line)
+                .or_else(|| self.hard_space(line.saturating_sub(1)))
+                .unwrap_or_else(|| syntax(&error))
+        })?;
         Ok(event.map(|(event, span)| (event, span.start.line())))
+    }
+
+    fn hard_space(&self, line: usize) -> Option<Error> {
+        let message = "a no-break space (U+00A0) stands where YAML needs a plain one; type it again";
+        self.text
+            .lines()
+            .nth(line.checked_sub(1)?)
+            .filter(|text| has_hard_space(text))
+            .map(|_| Error::new(line, message))
     }
 
     /// The event that starts a collection's next member, or `None` at its end.
@@ -107,8 +123,17 @@ impl<'a> Loader<'a> {
 
     fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>, line: usize) -> Result<Value, Error> {
         let Some(tag) = tag else {
-            let plain = matches!(style, ScalarStyle::Plain { .. }).then(|| resolve(text, self.version));
-            return Ok(plain.flatten().unwrap_or_else(|| text.into()));
+            let is_plain = matches!(style, ScalarStyle::Plain { .. });
+            if is_plain
+                && has_hard_space(text)
+                && let Some(error) = self.hard_space(line)
+            {
+                return Err(error);
+            }
+            return Ok(is_plain
+                .then(|| resolve(text, self.version))
+                .flatten()
+                .unwrap_or_else(|| text.into()));
         };
         let name = tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default();
         let value = match &*name {
@@ -162,6 +187,13 @@ fn merge(entries: &mut Vec<Entry>, value: Node, line: usize) -> Result<(), Error
         entries.extend(merged.into_iter().map(|entry| Entry { merged: true, ..entry }));
     }
     Ok(())
+}
+
+/// Text that is pasted from a web page may have one as its indent or after its key. It then looks right, and
+/// means something else.
+fn has_hard_space(line: &str) -> bool {
+    let Some((before, _)) = line.trim_start_matches([' ', '-']).split_once('\u{a0}') else { return false };
+    before.is_empty() || (before.ends_with(':') && !before.contains(' '))
 }
 
 fn key_text(key: Node) -> Result<String, Error> {

@@ -26,6 +26,23 @@ fn unquoted_scalars_follow_yaml_1_1() {
 }
 
 #[test]
+fn a_no_break_space_is_named_where_it_stands_for_a_plain_one() {
+    for text in [
+        "a: 1\nb:\u{a0}2\nc: 3",
+        "a:\n  b:\u{a0}2",
+        "a:\n\u{a0}\u{a0}b: 2",
+        "#\nb:\u{a0}2\nc: 3",
+        "a:\n-\u{a0}b",
+    ] {
+        assert!(refusal(text).starts_with("line 2: a no-break space"), "{text:?}: {}", refusal(text));
+    }
+    assert_eq!(
+        read("a: Note:\u{a0}10\u{a0}kg\nb: |\n  c:\u{a0}d"),
+        json!({"a": "Note:\u{a0}10\u{a0}kg", "b": "c:\u{a0}d"})
+    );
+}
+
+#[test]
 fn keys_become_text() {
     assert_eq!(read("{on: 1, 8080: 2, 'no': 3, 1.50: 4}"), json!({"true": 1, "8080": 2, "no": 3, "1.5": 4}));
 }

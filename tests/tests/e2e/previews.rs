@@ -133,7 +133,10 @@ async fn lint_points_at_each_mistake_with_its_line() {
     repo.write("a/fleet.yaml", "defaultNamspace: web\ndependsOn: [{name: r-b}]\nyaml: {overlays: [absent]}\ntargetCustomizations:\n- name: nobody\nimageScans: [{image: x}]\n");
     repo.write("a/ok.yaml", config_map("a", &[]) + "---\nno: kind\n");
     repo.write("b/fleet.yaml", "dependsOn: [{name: r-a}]\n");
-    repo.write("b/ok.yaml", config_map("b", &[]));
+    repo.write(
+        "b/ok.yaml",
+        config_map("b", &[]) + "---\n{apiVersion: v1, kind: ConfigMap, Metadata: {name: c}}",
+    );
     let linted = atoll("lint . --name r").dir(repo.path()).await.fails(1);
     for expected in [
         "--> a/fleet.yaml:1",
@@ -144,9 +147,11 @@ async fn lint_points_at_each_mistake_with_its_line() {
         "dependency-cycle",
         "not-deployed",
         "imageScans",
+        "this object has no `metadata.name`",
     ] {
         assert_says(&linted.stdout, expected);
     }
+    repo.write("b/ok.yaml", config_map("b", &[]));
     repo.write("b/fleet.yaml", "");
     atoll("lint . --name r").dir(repo.path()).await.ok();
     atoll("lint . --name r --strict").dir(repo.path()).await.fails(1);
