@@ -7,16 +7,20 @@ TEST_THREADS ?= 4
 SHELL_SCRIPTS := .ci/run dev/install-tools
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: build test demo sandbox lint tools manifests chaos thin-link bench
+.PHONY: build test test-dashboard demo sandbox lint tools manifests reference chaos thin-link bench
 
 build:
 	cargo build --workspace --locked
 
 test: tools build
-	cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) $(ONLY)
+	cargo test --workspace --locked --no-fail-fast -- --test-threads $(TEST_THREADS) --skip in_chromium:: $(ONLY)
 ifndef ONLY
 	ATOLL_TEST_TOOLS=$(CURDIR)/.tools/oldest cargo test --workspace --locked --test e2e -- --test-threads $(TEST_THREADS) stories::
 endif
+
+# It needs `chromium` and `chromedriver` on the PATH, and leaves its screenshots in target/tmp.
+test-dashboard: tools build
+	cargo test --workspace --locked --test e2e -- --test-threads 2 in_chromium::
 
 demo: tools build
 	@$(TARGET)/debug/atoll-sandbox demo examples
@@ -27,6 +31,7 @@ sandbox: tools build
 lint:
 	@dev/install-tools linters
 	shellcheck $(SHELL_SCRIPTS)
+	biome ci --error-on-warnings
 	ruff check dev
 	ruff format --check dev
 	MYPYPATH=.tools/python mypy --strict --follow-imports silent dev
@@ -43,6 +48,9 @@ manifests: tools
 	for part in agent hub; do \
 	  helm template atoll deploy/charts/atoll-$$part --namespace atoll-system | cat deploy/namespace.yaml - >deploy/manifests/$$part.yaml; \
 	done
+
+reference:
+	ATOLL_WRITE_REFERENCE=1 cargo test --workspace --locked --bin atoll reference
 
 FAULTS ?= 500
 SEED ?= 1

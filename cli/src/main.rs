@@ -3,6 +3,7 @@
 //! A [`command`] reads its arguments and does the I/O. What it prints is made by a pure function in
 //! [`view`], and leaves through [`output`].
 
+mod checkup;
 mod client;
 mod command;
 mod connection;

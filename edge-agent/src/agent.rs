@@ -116,7 +116,8 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
     while let Some(lease) = stop.run_until_cancelled(Lease::acquire(client.clone(), &config.namespace)).await
     {
         let term = async {
-            let mut join = config.identity.establish(&Store::new(client.clone(), &config.namespace)).await?;
+            let store = Store::new(client.clone(), &config.namespace);
+            let mut join = config.identity.establish(&store, config.servers.as_deref()).await?;
             join.servers = config.servers.clone().unwrap_or(join.servers);
             tracing::info!(cluster = %join.cluster, "the agent is in charge");
             Supervisor::start(&config, &join, client.clone(), health.clone()).await?.run().await;

@@ -27,8 +27,13 @@ pub(crate) enum Enrolment {
 }
 
 impl Identity {
-    /// Waits for the hub if it must. Only the holder of the Lease may call it.
-    pub(crate) async fn establish(&self, store: &Store) -> Result<JoinFile, Cause> {
+    /// Waits for the hub if it must, at `servers` if it has moved since the token was made.
+    /// Only the holder of the Lease may call it.
+    pub(crate) async fn establish(
+        &self,
+        store: &Store,
+        servers: Option<&[String]>,
+    ) -> Result<JoinFile, Cause> {
         let (token, name) = match self {
             Self::Join(join) => return Ok(join.clone()),
             Self::Token(token, name) => (token, name),
@@ -49,7 +54,8 @@ impl Identity {
         let asked = Enrolment::Asked(key.seed());
         insist(|| store.put_enrolment(&asked)).await?;
 
-        let answer = link::enrol(token, name, key.public()).await.map_err(Cause::Enrolment)?;
+        let moved = Token { servers: servers.unwrap_or(&token.servers).to_vec(), ..token.clone() };
+        let answer = link::enrol(&moved, name, key.public()).await.map_err(Cause::Enrolment)?;
         answer.record.open(&token.hub_key, name).map_err(atoll_protocol::JoinError::from)?;
         let join = JoinFile {
             tls: token.tls.clone(),

@@ -42,6 +42,19 @@ pub(crate) struct Lease {
     lock: Option<NamedTempFile>,
 }
 
+/// Whether an agent has renewed the Lease of late, by the clock that gave `now`.
+pub(crate) async fn is_held(
+    client: kube::Client,
+    namespace: &str,
+    now: jiff::Timestamp,
+) -> Result<bool, CallError> {
+    let record = within(CALL_TIMEOUT, Api::<Record>::namespaced(client, namespace).get_opt(NAME)).await?;
+    let held = record.and_then(|record| record.spec).filter(|spec| spec.holder_identity.is_some());
+    let renewed = held.and_then(|spec| spec.renew_time);
+    Ok(renewed
+        .is_some_and(|renewed| now.as_second().abs_diff(renewed.0.as_second()) < 3 * DURATION.as_secs()))
+}
+
 impl Lease {
     /// Waits until this agent holds the Lease, however long that takes. Creates the namespace if need be.
     pub(crate) async fn acquire(client: kube::Client, namespace: &str) -> Self {

@@ -10,6 +10,7 @@ mod backoff;
 mod board;
 mod call;
 mod cargo;
+pub mod checkup;
 mod cluster;
 mod deployment;
 mod drift;

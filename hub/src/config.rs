@@ -14,9 +14,9 @@ pub struct Config {
     pub dir: PathBuf,
     /// Its own broker.
     pub setup: crate::Setup,
-    /// Existing brokers to use instead, separated by commas.
-    pub server: Option<String>,
-    /// Where it takes Git webhooks, and answers probes and scrapes.
+    /// The URLs of existing brokers, to use instead.
+    pub servers: Option<Vec<String>>,
+    /// Where it serves the dashboard, takes Git webhooks, and answers probes and scrapes.
     pub http: Option<SocketAddr>,
     /// How often agents beat.
     pub heartbeat: Duration,
@@ -34,7 +34,7 @@ impl Config {
         Self {
             dir,
             setup: crate::Setup::on("127.0.0.1:4222"),
-            server: None,
+            servers: None,
             http: None,
             heartbeat: Duration::from_secs(60),
             removal_limit: 10,

@@ -40,7 +40,8 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub(crate) fn new(HubOptions { heartbeat, args, env }: HubOptions<'_>) -> Self {
+    /// A hub with a broker of its own, and an empty folder. It is not started.
+    pub fn new(HubOptions { heartbeat, args, env }: HubOptions<'_>) -> Self {
         Self {
             service: Service::new("the hub"),
             args: ["--heartbeat", heartbeat].iter().chain(args).map(ToString::to_string).collect(),

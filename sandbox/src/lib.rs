@@ -9,6 +9,7 @@
 mod agent;
 pub mod bench;
 mod brokers;
+mod browser;
 mod certificates;
 mod chaos;
 mod chart;
@@ -30,6 +31,7 @@ mod world;
 
 pub use agent::Agent;
 pub use brokers::Brokers;
+pub use browser::Browser;
 pub use certificates::Certificates;
 pub use chaos::{Tally, Transfer, chaos, transfer};
 pub use chart::Chart;

@@ -7,6 +7,7 @@ use atoll_edge_agent::{Identity, Visit};
 use atoll_protocol::ClusterName;
 
 use super::{Session, argument};
+use crate::connection::broker_urls;
 use crate::error::Error;
 use crate::output::log::Log;
 
@@ -80,7 +81,7 @@ impl Agent {
         log.start();
         let mut config = atoll_edge_agent::Config::new(identity, namespace);
         (config.kubeconfig, config.cache_dir, config.http) = (kubeconfig, cache_dir, http);
-        config.servers = server.map(|urls| urls.split(',').map(|url| url.trim().to_owned()).collect());
+        config.servers = server.as_deref().map(broker_urls);
         Ok(atoll_edge_agent::run(config, session.shutdown.clone()).await?)
     }
 }

@@ -26,7 +26,7 @@ use crate::view;
     after_help = "\
 Examples:
   atoll apply . --name shop --wait
-  atoll apply . --name shop --path apps/* -l env=prod
+  atoll apply . --name shop --path 'apps/*' -l env=prod
   atoll apply -f gitrepo.yaml
   kubectl get gitrepos -A -o yaml | atoll apply -f -"
 )]

@@ -10,6 +10,7 @@ use atoll_protocol::subject::SubjectLabels;
 use serde_json::json;
 
 use super::{Session, argument};
+use crate::connection::broker_urls;
 use crate::error::Error;
 use crate::output::{self, log::Log};
 
@@ -22,7 +23,7 @@ const DEFAULT_LISTEN: &str = "127.0.0.1:4222";
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  atoll hub --dir /var/lib/atoll --listen 0.0.0.0:4222
+  atoll hub --dir /var/lib/atoll --listen 0.0.0.0:4222 --http 127.0.0.1:8080
   atoll hub --dir /var/lib/atoll --server nats://broker.example:4222")]
 pub(super) struct Hub {
     /// The hub's folder, for its keys and its broker's data
@@ -38,7 +39,7 @@ pub(super) struct Hub {
     reach: Reach,
     #[command(flatten)]
     log: Log,
-    /// Take Git webhooks, and serve /healthz, /readyz and /metrics here
+    /// Serve the dashboard, /webhook, /healthz, /readyz and /metrics here
     #[arg(long, value_name = "HOST:PORT", value_parser = argument::socket_address)]
     http: Option<SocketAddr>,
     /// How often agents beat. A cluster that misses three beats is Offline
@@ -104,7 +105,7 @@ impl Hub {
         self.log.start();
         let mut config = atoll_hub::Config::new(self.dir);
         config.setup = self.reach.setup(vec![self.listen]);
-        config.server = self.server;
+        config.servers = self.server.as_deref().map(broker_urls);
         config.http = self.http;
         config.heartbeat = self.heartbeat;
         config.removal_limit = self.removal_limit;

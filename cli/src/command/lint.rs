@@ -16,7 +16,7 @@ use crate::view;
 #[command(after_help = "\
 Examples:
   atoll lint .
-  atoll lint . --name shop --path apps/* --strict")]
+  atoll lint . --name shop --path 'apps/*' --strict")]
 pub(super) struct Lint {
     /// The root of the repository
     #[arg(default_value = ".")]

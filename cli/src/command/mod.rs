@@ -7,9 +7,11 @@ mod apply;
 mod argument;
 mod backup;
 mod cluster;
+mod completions;
 mod decode;
 mod delete;
 mod directory;
+mod doctor;
 mod events;
 mod explain;
 mod export;
@@ -21,6 +23,8 @@ mod notify;
 mod package;
 mod plan;
 mod private_file;
+#[cfg(test)]
+mod reference;
 mod render;
 mod rollout;
 mod status;
@@ -39,8 +43,8 @@ use crate::error::Error;
 use crate::output::{Format, Output, Tone};
 
 /// The commands that ask no hub. Their help leaves out the flags for reaching one.
-const WITHOUT_HUB: [&str; 9] =
-    ["import", "package", "hub", "init", "restore", "agent", "render", "lint", "decode"];
+const WITHOUT_HUB: [&str; 10] =
+    ["completions", "import", "package", "hub", "init", "restore", "agent", "render", "lint", "decode"];
 
 /// Delivers Helm charts, kustomizations and manifests to fleets of Kubernetes clusters over NATS
 #[derive(Debug, clap::Parser)]
@@ -109,6 +113,8 @@ enum Command {
     Agent(agent::Agent),
     Notify(notify::Notify),
     Decode(decode::Decode),
+    Doctor(doctor::Doctor),
+    Completions(completions::Completions),
 }
 
 /// What every command is given.
@@ -176,6 +182,8 @@ impl Arguments {
             Command::Import(import) => session.unless_stopped(import.run(&session)).await,
             Command::Receipt(receipt) => session.unless_stopped(receipt.run(&session)).await,
             Command::Adopt(adopt) => session.unless_stopped(adopt.run(&session)).await,
+            Command::Doctor(doctor) => session.unless_stopped(doctor.run(&session)).await,
+            Command::Completions(completions) => completions.run(&session),
             Command::Package(package) => package.run(&session),
             Command::Restore(restore) => restore.run(&session),
             Command::Init(init) => init.run(&session),

@@ -83,9 +83,23 @@ impl Connection {
     pub(crate) const HEADING: &str = "Connection";
 
     pub(crate) async fn open(&self) -> Result<Connected, ConnectError> {
+        connect(self.settings()?).await
+    }
+
+    /// Whether any flag, variable or context points at a hub.
+    pub(crate) fn is_set_up(&self) -> bool {
+        self.settings().map_or(true, |settings| settings.url.is_some() || settings.creds.is_some())
+    }
+
+    /// The brokers that this command line itself names.
+    pub(crate) fn named_brokers(&self) -> Option<Vec<String>> {
+        self.server.as_deref().map(broker_urls)
+    }
+
+    fn settings(&self) -> Result<Context, ContextError> {
         let given = self.clone().or_variables(|name| std::env::var(name).ok());
         let saved = Folders::of_user().context(given.context.as_deref())?;
-        connect(given.over(saved)).await
+        Ok(given.over(saved))
     }
 
     /// Clap could read the variables, but would hand NATS_URL to `atoll hub --server` too, and take
@@ -141,7 +155,7 @@ async fn connect(settings: Context) -> Result<Connected, ConnectError> {
         options = options.tls_first();
     }
 
-    let urls: Vec<_> = settings.url.as_deref().unwrap_or(DEFAULT_SERVER).split(',').map(str::trim).collect();
+    let urls = broker_urls(settings.url.as_deref().unwrap_or(DEFAULT_SERVER));
     let servers: Vec<_> = urls.iter().map(|url| without_credentials(url)).collect();
     let source = match options.connect(urls).await {
         Ok(client) => return Ok(Connected { client, servers, complaints }),
@@ -153,6 +167,11 @@ async fn connect(settings: Context) -> Result<Connected, ConnectError> {
         (ConnectErrorKind::AuthorizationViolation, Some(path)) => ConnectError::Refused { servers, path },
         _ => ConnectError::Unreachable { servers, source },
     })
+}
+
+/// The URLs in a list that is separated by commas.
+pub(crate) fn broker_urls(list: &str) -> Vec<String> {
+    list.split(',').map(|url| url.trim().to_owned()).collect()
 }
 
 fn without_credentials(url: &str) -> String {

@@ -4,6 +4,7 @@ pub(crate) mod access;
 pub(crate) mod adopt;
 pub(crate) mod apply;
 pub(crate) mod cluster;
+pub(crate) mod doctor;
 pub(crate) mod event;
 pub(crate) mod explain;
 pub(crate) mod lint;

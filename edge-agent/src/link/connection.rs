@@ -135,6 +135,11 @@ impl Connection {
     }
 }
 
+/// Logs in as the cluster, with no second try. It is no sign of life to the hub.
+pub(crate) async fn connect_once(join: &JoinFile) -> Result<Client, ConnectError> {
+    connect(&Login::of_cluster(join), watch::Sender::new(false), Arc::default()).await
+}
+
 async fn dial(login: Login, slot: Arc<OnceLock<Client>>, state: watch::Sender<bool>, health: Arc<Health>) {
     let servers = login.servers.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(", ");
     let mut logged = String::new();

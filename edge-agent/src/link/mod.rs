@@ -20,6 +20,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::blobs::Downloads;
+pub(crate) use self::connection::connect_once;
 use self::connection::{Connection, Login};
 pub(crate) use self::enrolment::enrol;
 use crate::health::Health;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use atoll_broker_config::Keys;
+use atoll_protocol::{Digest, SigningKey};
 
 use super::BrokerError;
 use super::setup::Layout;
@@ -17,6 +18,7 @@ pub(super) const KEYS: &str = "keys.json";
 pub(super) const LAYOUT: &str = "brokers.json";
 pub(super) const AUTHORITY: &str = "ca.pem";
 const ADMIN_CREDENTIALS: &str = "admin.creds";
+const DASHBOARD_TOKEN: &str = "dashboard.token";
 
 /// A hub that was killed a moment ago holds the lock until its broker has died too.
 const LOCK_PATIENCE: Duration = Duration::from_secs(3);
@@ -87,6 +89,21 @@ impl Folder {
         self.write("events.creds", &keys.events_credentials())?;
         let authority = self.layout()?.tls.and_then(|tls| tls.ca);
         authority.iter().try_for_each(|pem| self.write(AUTHORITY, pem).map(drop))
+    }
+
+    pub(super) fn dashboard_token(&self) -> Result<String, BrokerError> {
+        let path = self.path(DASHBOARD_TOKEN);
+        let written = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+            read => read.map_err(failed("read", &path))?,
+        };
+        // A header holds nothing else, and the page leaves the same out of what is typed.
+        let token: String = written.chars().filter(char::is_ascii_graphic).collect();
+        if !token.is_empty() {
+            return Ok(token);
+        }
+        let token = Digest::of(SigningKey::generate().seed()).hex();
+        self.write(DASHBOARD_TOKEN, &format!("{token}\n")).map(|_| token)
     }
 
     pub(super) fn layout(&self) -> Result<Layout, BrokerError> {

@@ -91,6 +91,11 @@ impl Broker {
         self.folder.path(below)
     }
 
+    /// What opens the dashboard beyond loopback. It is made when it is first asked for.
+    pub(crate) fn dashboard_token(&self) -> Result<String, BrokerError> {
+        self.folder.dashboard_token()
+    }
+
     /// Disconnects the holders of these keys and refuses them from now on. Repeating it changes nothing.
     pub(crate) async fn revoke(&self, account: Account, users: &Revocations) -> Result<(), BrokerError> {
         if users.is_empty() {

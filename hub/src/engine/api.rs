@@ -73,6 +73,7 @@ impl Engine<'_> {
             heartbeat_ms: self.config.heartbeat.as_millis().try_into().unwrap_or(u64::MAX),
             removal_limit: self.config.removal_limit,
             correct_drift: self.config.correct_drift,
+            time: self.fleet.now,
         }
     }
 

@@ -26,7 +26,6 @@ use crate::broker::Broker;
 use crate::fleet::Fleet;
 use crate::http::Desk;
 use crate::store::{Feed, Heartbeat, Notice, Store, StoreError, Tenure};
-use crate::view;
 
 const TICK: Duration = Duration::from_millis(250);
 const COLLECTION: Duration = Duration::from_mins(10);
@@ -84,8 +83,8 @@ impl<'a> Engine<'a> {
                     self.fleet.take_fetch(&source, fetched);
                     self.commit().await
                 }
-                scrape = self.desk.next_scrape() => {
-                    let _gave_up = scrape.send(view::metrics::metrics(self.fleet));
+                question = self.desk.next_question() => {
+                    question(self.fleet);
                     Ok(())
                 }
                 _ = ticks.tick() => {

@@ -50,8 +50,8 @@ struct Office<'a> {
 
 /// Runs a hub until it is told to stop. Stopping or killing it at any moment is safe.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
-    let location = match &config.server {
-        Some(servers) => Location::Existing(servers.split(',').map(|url| url.trim().to_owned()).collect()),
+    let location = match &config.servers {
+        Some(servers) => Location::Existing(servers.clone()),
         None => Location::Embedded(config.setup.clone()),
     };
     let broker =
@@ -62,7 +62,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
 }
 
 async fn serve(config: &Config, broker: &Broker, stop: CancellationToken) -> Result<(), Cause> {
-    let desk = Desk::open(config.http, broker.client.clone()).await?;
+    let desk = Desk::open(config, broker).await?;
     let mut office = Office { config, broker, desk, memory: None, restored: broker.restored()? };
     let name =
         format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), broker.path("").display());
@@ -74,7 +74,7 @@ async fn serve(config: &Config, broker: &Broker, stop: CancellationToken) -> Res
             () = stop.cancelled() => Some(Ok(())),
             fatal = office.lead(&lead.tenure) => Some(Err(fatal)),
         };
-        office.desk.set_leading(false);
+        office.desk.stand_by();
         if let Some(outcome) = outcome {
             lead.resign().await;
             return outcome;
@@ -90,7 +90,7 @@ impl Office<'_> {
         let mut followers = Followers::new(Git::new(self.broker.path("git")), self.desk.hooks());
         loop {
             let Err(cause) = self.session(tenure, &mut followers).await;
-            self.desk.set_leading(false);
+            self.desk.stand_by();
             match cause {
                 Cause::Store(StoreError::Disconnected | StoreError::Deposed) => {}
                 Cause::Store(lost) if !matches!(lost, StoreError::Unreadable { .. }) => {
@@ -131,7 +131,7 @@ impl Office<'_> {
         engine.resume(reports).await?;
         broker.finish_restore()?;
         let mut service = Service::start(&broker.client, *term).await?;
-        engine.desk.set_leading(true);
+        engine.desk.lead(engine.store.clone());
         tracing::info!(brokers = %broker.urls.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(","), "the hub is ready");
         Err(engine.work(&mut service).await.into())
     }

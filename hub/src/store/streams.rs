@@ -9,11 +9,19 @@ use serde_json::json;
 
 use super::{Store, StoreError};
 
+/// What a stream holds.
+#[derive(Default, Deserialize)]
+pub(super) struct Extent {
+    pub(super) messages: u64,
+    pub(super) first_seq: u64,
+    pub(super) last_seq: u64,
+}
+
 impl Store {
     /// A stream that exists is left as it is: an operator may have tuned it.
     pub(super) async fn create_streams(&self, replicas: usize) -> Result<(), StoreError> {
         for mut stream in streams::all(replicas) {
-            if self.message_count(stream.name).await?.is_none() {
+            if self.extent(stream.name).await?.is_none() {
                 // Readers of an earlier stream of this name would wait for the numbers to catch up.
                 stream.config["first_seq"] = Timestamp::now().as_microsecond().into();
                 self.connection.create(stream).await?;
@@ -36,7 +44,7 @@ impl Store {
             (ledger.removals, expected)
         };
         for (stream, expected) in expected {
-            let count = self.message_count(stream).await?;
+            let count = self.extent(stream).await?.map(|extent| extent.messages);
             if count.is_none_or(|count| count < expected && self.ledger().removals == removals) {
                 return Err(StoreError::Wiped { stream });
             }
@@ -45,17 +53,13 @@ impl Store {
     }
 
     /// `None` if there is no such stream.
-    async fn message_count(&self, stream: &str) -> Result<Option<u64>, StoreError> {
+    pub(super) async fn extent(&self, stream: &str) -> Result<Option<Extent>, StoreError> {
         #[derive(Deserialize)]
         struct Info {
-            state: State,
-        }
-        #[derive(Deserialize)]
-        struct State {
-            messages: u64,
+            state: Extent,
         }
         match self.connection.api(&format!("STREAM.INFO.{stream}"), json!({})).await {
-            Ok(Info { state }) => Ok(Some(state.messages)),
+            Ok(Info { state }) => Ok(Some(state)),
             Err(error) if error.is_refusal(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
             Err(error) => Err(error),
         }

@@ -24,7 +24,7 @@ pub(crate) fn clusters(fleet: &Fleet, request: &api::ListClusters) -> Page<api::
     page(picked.map(|(name, record)| (name.to_string(), cluster(fleet, record))), None)
 }
 
-fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
+pub(super) fn cluster(fleet: &Fleet, record: &ClusterRecord) -> api::ClusterInfo {
     let rows: Vec<_> =
         fleet.lots_of(&record.cluster.name).filter(|(_, lot)| lot.state != State::Skipped).collect();
     let worst = rows.iter().filter(|(_, lot)| lot.state != State::Ready).min_by_key(|(_, lot)| lot.state);

@@ -183,6 +183,8 @@ pub struct Hub {
     pub removal_limit: usize,
     /// Whether drift is healed where a bundle does not say.
     pub correct_drift: bool,
+    /// By its clock.
+    pub time: jiff::Timestamp,
 }
 
 /// Lists retained events, oldest first. A page may be empty though more follow.

@@ -89,3 +89,14 @@ async fn a_removed_cluster_is_locked_out_keeps_its_workloads_and_can_join_again(
     })
     .await;
 }
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() {
+    let script = r#"
+        source <(atoll completions bash)
+        offer() { COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _atoll atoll "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}"; }
+        offer atoll roll
+        offer atoll cluster add --air"#;
+    let offered = Command::new("bash", "-c").arg(script).await.ok().stdout;
+    assert_eq!(offered, "rollout rollback\n--air-gapped\n");
+}

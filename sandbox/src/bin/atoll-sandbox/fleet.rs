@@ -58,7 +58,10 @@ impl Fleet {
     pub(crate) async fn stay_up(&self) {
         self.shell("atoll apply . --name shop --wait").await.ok();
         let tools = std::env::current_dir().unwrap_or_default().join(".tools/bin");
-        println!("\nThe fleet is up. In another terminal:\n");
+        println!(
+            "\nThe fleet is up, with its dashboard at {}/. In another terminal:\n",
+            self.world.hub.http_url()
+        );
         println!("export PATH=\"{}:{}:$PATH\"", atoll_binary().with_file_name("").display(), tools.display());
         self.variables().iter().for_each(|(name, value)| println!("export {name}='{value}'"));
         println!("cd '{}'\n", self.world.repo.path().display());

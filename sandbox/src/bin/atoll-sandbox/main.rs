@@ -1,7 +1,9 @@
 //! `atoll-sandbox demo EXAMPLES` plays Atoll's main stories on real local servers, and
 //! `atoll-sandbox up EXAMPLES` leaves the same fleet running until Ctrl-C. `chaos` and `thin-link` are the
 //! long trials of `docs/reliability.md`, and `bench` takes the figures of `docs/performance.md`.
+//! `fixtures FOLDER` writes a release's stored formats, for `tests/fixtures`.
 
+mod fixtures;
 mod fleet;
 mod tour;
 
@@ -31,6 +33,10 @@ async fn main() -> ExitCode {
         {
             return if bench::run(&parts).await { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
+        [command, folder] if command == "fixtures" => {
+            fixtures::write(Path::new(folder)).await;
+            return ExitCode::SUCCESS;
+        }
         [command] if command == "thin-link" => {
             println!(
                 "{:#?}",
@@ -43,7 +49,7 @@ async fn main() -> ExitCode {
         }
         _ => {
             eprintln!(
-                "usage: atoll-sandbox (demo EXAMPLES | up EXAMPLES | chaos SEED FAULTS | thin-link | bench [hub[=CLUSTERS,...]] [agent] [link])"
+                "usage: atoll-sandbox (demo EXAMPLES | up EXAMPLES | chaos SEED FAULTS | thin-link | fixtures FOLDER | bench [hub[=CLUSTERS,...]] [agent] [link])"
             );
             return ExitCode::from(2);
         }
