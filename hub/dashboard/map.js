@@ -16,6 +16,7 @@ const TROUBLED_AT_FIRST = 3;
 const GROUPS_AT_ONCE = 30;
 const ROWS_AT_ONCE = 50;
 const UPRIGHT_HEADINGS = 6;
+const UPRIGHT_HEADING_PX = 140;
 
 export function fleetMap(here) {
   const view = { name: "", groups: GROUPS_AT_ONCE, rows: new Map() };
@@ -85,7 +86,9 @@ function table(map, view, change, here) {
   );
   const moreGroups = () => change((view) => Object.assign(view, { groups: view.groups + GROUPS_AT_ONCE }));
   return el(
-    columns.length > UPRIGHT_HEADINGS ? "table.map.dense" : "table.map",
+    columns.length > Math.min(UPRIGHT_HEADINGS, innerWidth / UPRIGHT_HEADING_PX)
+      ? "table.map.dense"
+      : "table.map",
     {},
     el("thead", {}, el("tr", {}, el("td"), columns, el("td"))),
     shown.map((group) => {

@@ -45,7 +45,14 @@ function card(cause) {
       {},
       fact("Where", total > 0 && some(clusters.map(clusterLink), total)),
       fact("Running", running.length > 0 && `release ${running.join(", ")}`),
-      fact("Holds up", blocks.length > 0 && some(blocks, blocks.length)),
+      fact(
+        "Holds up",
+        blocks.length > 0 &&
+          some(
+            blocks.map((name) => el("span", {}, name)),
+            blocks.length,
+          ),
+      ),
       fact("Next", [advice, command && el("code.command", {}, command)]),
     ),
   );

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::crowd::{self, Crowd};
 use super::sheet::Unit::{self, Count, Megabytes, Percent, Seconds, Times};
 use super::{Sheet, floor, progress, repeated, timed, usage, workload};
-use crate::{Brokers, Hub, HubOptions, World};
+use crate::{Brokers, Hub, HubOptions, World, http_client};
 
 const HEARTBEAT: Duration = Duration::from_secs(60);
 const ROUNDS: usize = 3;
@@ -25,6 +25,7 @@ struct Figures {
     republished: f64,
     status: f64,
     relabel: f64,
+    dashboard: f64,
     outage: Outage,
 }
 
@@ -55,6 +56,7 @@ pub(super) async fn measure(sizes: &[usize]) -> Sheet {
     row("Assignments published again", Count, |it| it.republished, Some(0.0));
     row("`atoll status`", Seconds, |it| it.status, Some(0.2));
     row("`atoll cluster label`", Seconds, |it| it.relabel, Some(0.2));
+    row("The dashboard's data", Seconds, |it| it.dashboard, None);
     row("Broker killed, until all agents are back", Seconds, |it| it.outage.seconds, None);
     row("Clusters taken for Offline", Count, |it| it.outage.offline, Some(0.0));
     row("Specs fetched again", Count, |it| it.outage.refetched, Some(0.0));
@@ -92,6 +94,7 @@ async fn with_clusters(size: usize) -> Figures {
     let relabel =
         async |round| timed(world.atoll(&format!("cluster label {} region=moved", crowd::name(round)))).await;
     let relabel = repeated(QUICK_ROUNDS, relabel).await;
+    let dashboard = repeated(QUICK_ROUNDS, async |_| dashboard(hub).await).await;
     let mut memory = progress("memory", usage::peak_memory(hub.process().id()));
 
     let before = hub.stream_sequences().await[ASSIGN];
@@ -110,7 +113,27 @@ async fn with_clusters(size: usize) -> Figures {
     let outage = outage(&world, &broker, &crowd).await;
     let memory = memory.max(progress("memory", usage::peak_memory(hub.process().id())));
     let floor = floor::measure(hub, &crowd, ROUNDS).await;
-    Figures { change, floor, templated, memory, idle, restart, republished, status, relabel, outage }
+    Figures {
+        change,
+        floor,
+        templated,
+        memory,
+        idle,
+        restart,
+        republished,
+        status,
+        relabel,
+        dashboard,
+        outage,
+    }
+}
+
+async fn dashboard(hub: &Hub) -> f64 {
+    let (request, began) =
+        (http_client().get(format!("{}/dashboard/data/fleet", hub.http_url())), Instant::now());
+    let response = request.send().await.and_then(|response| response.error_for_status());
+    response.expect("the hub serves it").bytes().await.expect("the hub sends it whole");
+    began.elapsed().as_secs_f64()
 }
 
 async fn restart(hub: &Hub) -> f64 {

@@ -73,7 +73,7 @@ impl Shop {
 
 /// Keeps a picture of each look, none of which may be wider than its window.
 async fn photograph(browser: &Browser, page: &str) {
-    for (form, width, height) in [("narrow", 390, 1900), ("wide", 1440, 1240)] {
+    for (form, width, height) in [("narrow", 390, 1900), ("wide", 1440, 1340)] {
         for scheme in ["dark", "light"] {
             browser.look(width, height, scheme).await;
             let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{page}-{form}-{scheme}.png"));
@@ -174,7 +174,7 @@ async fn it_says_when_it_has_lost_the_hub_and_finds_it_again() {
     world.hub.start().await;
     world.register("other").await;
     browser.wait_for_texts(".cluster th", &["edge", "other"]).await;
-    assert_eq!(browser.texts("#link, #alert").await, ["Live"]);
+    assert_eq!(browser.texts("#link, #alert, #login").await, ["Live"]);
 
     browser.type_into("#filter input", "env in (\n").await;
     browser.wait_for_text("#alert", "env in (").await;
@@ -233,6 +233,7 @@ async fn ten_thousand_clusters_make_a_small_page_on_which_each_can_be_found() {
         assert_eq!(browser.texts(".group th").await[0], first);
         assert!(browser.evaluate("document.querySelectorAll('*').length").await.as_u64().unwrap() < 2_000);
     }
+    photograph(&browser, "large").await;
     browser.click(".map .more").await;
     browser.wait_for_text(".cluster", "store-01000").await;
     browser.type_into("#map input", "09999").await;
