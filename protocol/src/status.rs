@@ -44,7 +44,7 @@ pub struct Status {
 }
 
 /// One deployment, as its agent sees it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BundleStatus {
     /// Where the bundle is defined.
@@ -80,7 +80,7 @@ pub struct BundleStatus {
 }
 
 /// An agent's progress with one entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Phase {
     /// It is resolving, waiting or rolling out.
     Progressing,
@@ -95,7 +95,7 @@ pub enum Phase {
 }
 
 /// The spec that an agent was asked to run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Wanted {
     /// The release's number.
     pub release: u64,
@@ -104,7 +104,7 @@ pub struct Wanted {
 }
 
 /// A stored revision.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Running {
     /// The latest release that it stands for.
     pub release: u64,
@@ -119,7 +119,7 @@ pub struct Running {
 }
 
 /// Exactly which chart a revision was rendered from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ResolvedChart {
     /// From its `Chart.yaml`.
     pub name: String,
@@ -130,7 +130,7 @@ pub struct ResolvedChart {
 }
 
 /// Why the wanted spec is not running.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Failure {
     /// The step that failed.
     pub stage: Stage,
@@ -141,7 +141,7 @@ pub struct Failure {
 }
 
 /// The steps from an entry to running objects, and back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
     /// Getting the spec and its files from the hub.
@@ -174,7 +174,7 @@ pub enum Stage {
 }
 
 /// Something wrong with one object. Problems sort worst first, then by object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Problem {
     /// What kind of problem it is.
     pub reason: Reason,
@@ -194,7 +194,7 @@ pub struct Problem {
 }
 
 /// The kinds of [`Problem`], worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Reason {
     /// It drifted, and putting it right failed or keeps being undone.
     HealFailed,

@@ -2,6 +2,7 @@
 
 use atoll_protocol::status::BundleStatus;
 use atoll_protocol::{BundleName, ClusterName, Digest, Generation, Order, Report};
+use internment::ArcIntern;
 use jiff::Timestamp;
 use litemap::LiteMap;
 
@@ -14,16 +15,16 @@ pub(crate) struct Reported {
     pub(crate) generation: Generation,
     /// Of its status.
     pub(crate) digest: Digest,
-    pub(crate) bundles: LiteMap<BundleName, BundleStatus>,
+    pub(crate) bundles: Statuses,
 }
+
+/// Most clusters say the same of a bundle, so equal statuses are held once.
+pub(super) type Statuses = LiteMap<BundleName, ArcIntern<BundleStatus>>;
 
 impl Fleet {
     pub(crate) fn reported(&self, bundle: &BundleKey, cluster: &ClusterName) -> Option<&BundleStatus> {
-        self.reports
-            .get(cluster)?
-            .bundles
-            .get(&bundle.name)
-            .filter(|status| status.workspace == bundle.workspace)
+        let status = self.reports.get(cluster)?.bundles.get(&bundle.name)?;
+        (status.workspace == bundle.workspace).then_some(status)
     }
 
     /// Whether the cluster has had a later order than the hub knows of, as it has if the hub was restored
@@ -105,7 +106,8 @@ impl Fleet {
         };
         let (Report { cluster: name, counter, status, heals }, now) = (report, self.now);
         let (digest, generation) = (status.digest(), status.generation);
-        let new = Reported { counter, generation, digest, bundles: status.bundles.into_iter().collect() };
+        let bundles = status.bundles.into_iter().map(|(bundle, status)| (bundle, status.into())).collect();
+        let new = Reported { counter, generation, digest, bundles };
         let last = self.reports.get(&name).map(|last| &last.bundles);
         let differs = |bundle| last.and_then(|last| last.get(bundle)) != new.bundles.get(bundle);
 

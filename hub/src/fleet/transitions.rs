@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use litemap::LiteMap;
 
 use super::records::{ClusterRecord, Presence, Seen};
+use super::reports::Statuses;
 
 impl ClusterRecord {
     /// Announces what is new in a report, and the removals that it confirms. Returns whether anything was.
     pub(super) fn take_in(
         &mut self,
-        bundles: &LiteMap<BundleName, BundleStatus>,
+        bundles: &Statuses,
         heals: &BTreeMap<BundleName, Heal>,
         removed: &[BundleName],
         now: Timestamp,

@@ -70,7 +70,9 @@ impl Fleet {
         let tables = atoll_protocol::decode(&atoll_protocol::encode(&self.tables)).unwrap();
         let mut fleet = Self::new(self.settings, tables, self.now);
         for (cluster, Reported { counter, generation, bundles, .. }) in &self.reports {
-            let status = Status { generation: *generation, bundles: bundles.clone().into_iter().collect() };
+            let bundles =
+                bundles.iter().map(|(bundle, status)| (bundle.clone(), (**status).clone())).collect();
+            let status = Status { generation: *generation, bundles };
             fleet.take_report(Report {
                 cluster: cluster.clone(),
                 counter: *counter,
