@@ -17,7 +17,7 @@ use crate::broker::{Backup, Broker, BrokerError, Location};
 use crate::fleet::{Fleet, Settings};
 use crate::git::Git;
 use crate::http::{Desk, HttpError};
-use crate::store::{Candidate, Key, Records, Snapshot, Store, StoreError, Tenure};
+use crate::store::{Candidate, Key, Lead, Records, Snapshot, Store, StoreError};
 
 const REOPEN_PAUSE: Duration = Duration::from_millis(250);
 const TERM: &str = "term";
@@ -72,7 +72,7 @@ async fn serve(config: &Config, broker: &Broker, stop: CancellationToken) -> Res
             biased;
             () = lead.tenure.clone().ended() => None,
             () = stop.cancelled() => Some(Ok(())),
-            fatal = office.lead(&lead.tenure) => Some(Err(fatal)),
+            fatal = office.lead(&lead) => Some(Err(fatal)),
         };
         office.desk.stand_by();
         if let Some(outcome) = outcome {
@@ -86,10 +86,10 @@ async fn serve(config: &Config, broker: &Broker, stop: CancellationToken) -> Res
 
 impl Office<'_> {
     /// Works until something happens that no new session can mend.
-    async fn lead(&mut self, tenure: &Tenure) -> Cause {
+    async fn lead(&mut self, lead: &Lead) -> Cause {
         let mut followers = Followers::new(Git::new(self.broker.path("git")), self.desk.hooks());
         loop {
-            let Err(cause) = self.session(tenure, &mut followers).await;
+            let Err(cause) = self.session(lead, &mut followers).await;
             self.desk.stand_by();
             match cause {
                 Cause::Store(StoreError::Disconnected | StoreError::Deposed) => {}
@@ -104,12 +104,13 @@ impl Office<'_> {
 
     async fn session(
         &mut self,
-        tenure: &Tenure,
+        lead: &Lead,
         followers: &mut Followers,
     ) -> Result<std::convert::Infallible, Cause> {
         let Self { config, broker, .. } = *self;
+        lead.confirm().await?;
         let (store, snapshot, feed) =
-            Store::open(&broker.client, broker.layout.replicas, Some(tenure.clone())).await?;
+            Store::open(&broker.client, broker.layout.replicas, Some(lead.tenure.clone())).await?;
         let Snapshot { records, reports } = snapshot;
         let announced = load::announced(&records)?;
         self.recall(&store, records, followers).await?;
@@ -123,7 +124,7 @@ impl Office<'_> {
             fleet,
             followers,
             desk: &mut self.desk,
-            tenure: tenure.clone(),
+            tenure: lead.tenure.clone(),
             store,
             feed,
             announced,

@@ -42,7 +42,7 @@ mod tests {
     #[test]
     fn only_a_direct_visit_to_a_loopback_address_needs_no_token() {
         let local = ("host", "127.0.0.1:8080");
-        let cases: [(&str, &[(&'static str, &str)], bool); 11] = [
+        let cases: [(_, &[_], _); 11] = [
             ("127.0.0.1:8080", &[local], true),
             ("127.0.0.1:8080", &[("host", "localhost:8080")], true),
             ("[::1]:8080", &[("host", "[::1]:8080")], true),

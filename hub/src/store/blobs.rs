@@ -85,7 +85,7 @@ impl Store {
     }
 
     async fn chunk(&self, digest: &Digest, n: u64) -> Result<Bytes, StoreError> {
-        Ok(self.connection.last(BLOB, &streams::chunk_filter(digest, n)).await?.unwrap_or_default().1)
+        Ok(self.connection.last(BLOB, &streams::chunk_filter(digest, n)).await?.unwrap_or_default().body)
     }
 
     async fn purge_chunks(

@@ -33,8 +33,17 @@ const SUBJECT_BYTES: usize = 3800;
 pub(super) struct Connection {
     pub(super) client: Client,
     number: u64,
-    /// No call starts once this has ended.
+    /// No call starts or succeeds once this has ended, since a successor may have read the store without it.
     tenure: Option<Tenure>,
+}
+
+/// A stored message.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Last {
+    pub(super) sequence: u64,
+    /// By the broker's clock. A stream that was lost uses its sequence numbers again, and this tells those apart.
+    stored_at: i128,
+    pub(super) body: Bytes,
 }
 
 impl Connection {
@@ -44,6 +53,13 @@ impl Connection {
 
     fn is_up(&self) -> bool {
         self.client.connection_state() == State::Connected && connection_number(&self.client) == self.number
+    }
+
+    fn check(&self) -> Result<(), StoreError> {
+        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
+            return Err(StoreError::Deposed);
+        }
+        self.is_up().then_some(()).ok_or(StoreError::Disconnected)
     }
 
     /// Returns when the connection is lost.
@@ -60,15 +76,10 @@ impl Connection {
         subject: &str,
         exchange: impl Future<Output = T>,
     ) -> Result<T, StoreError> {
-        if self.tenure.as_ref().is_some_and(|tenure| !tenure.holds()) {
-            return Err(StoreError::Deposed);
-        }
-        if !self.is_up() {
-            return Err(StoreError::Disconnected);
-        }
+        self.check()?;
         tokio::select! {
             biased;
-            outcome = exchange => if self.is_up() { Ok(outcome) } else { Err(StoreError::Disconnected) },
+            outcome = exchange => self.check().map(|()| outcome),
             lost = self.lost() => Err(lost),
             () = sleep(CALL_TIME) => Err(StoreError::TimedOut { subject: subject.to_owned() }),
         }
@@ -111,9 +122,9 @@ impl Connection {
         }
     }
 
-    /// The sequence number and the body of the last message on a subject. The stream's leader answers,
-    /// whereas a direct get may reach a replica that is behind.
-    pub(super) async fn last(&self, stream: &str, subject: &str) -> Result<Option<(u64, Bytes)>, StoreError> {
+    /// The last message on a subject. The stream's leader answers, whereas a direct get may reach a replica
+    /// that is behind.
+    pub(super) async fn last(&self, stream: &str, subject: &str) -> Result<Option<Last>, StoreError> {
         #[derive(Deserialize)]
         struct Found {
             message: RawMessage,
@@ -123,7 +134,8 @@ impl Connection {
                 let body = BASE64_STANDARD
                     .decode(&message.payload)
                     .map_err(|error| StoreError::failed(subject, &error))?;
-                Ok(Some((message.sequence, body.into())))
+                let stored_at = message.time.unix_timestamp_nanos();
+                Ok(Some(Last { sequence: message.sequence, stored_at, body: body.into() }))
             }
             Err(error) if error.is_refusal(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
             Err(error) => Err(error),

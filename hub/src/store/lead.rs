@@ -2,8 +2,8 @@
 //!
 //! The leader renews one message by compare-and-set. No clocks are compared: it stops by itself [`TENURE`]
 //! after it *sent* its last renewal, and another takes over once it has *seen* none for the longer
-//! [`PATIENCE`]. Every call to the store checks the tenure first, and every record and assignment is written
-//! by compare-and-set, so a leader that was frozen can overwrite nothing when it wakes.
+//! [`PATIENCE`]. Every call to the store checks the tenure before and after, and every record and assignment is
+//! written by compare-and-set, so a leader that was frozen can overwrite or acknowledge nothing when it wakes.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::StoreError;
-use super::connection::Connection;
+use super::connection::{Connection, Last};
 
 const SUBJECT: &str = "atoll.lead";
 const RENEWAL: Duration = Duration::from_secs(1);
@@ -58,10 +58,11 @@ impl Candidate {
             let sent = Instant::now();
             let attempt = async {
                 let connection = Connection::new(&self.client, None);
-                let (sequence, holder) = self.holder(&connection).await?;
-                if seen.replace(sequence) != Some(sequence) {
+                let renewal = self.renewal(&connection).await?;
+                if seen.replace(renewal.clone()).as_ref() != Some(&renewal) {
                     since = Instant::now();
                 }
+                let Last { sequence, body: holder, .. } = renewal;
                 if holder.is_empty() || holder == self.name || since.elapsed() > PATIENCE {
                     return self.claim(&connection, sequence, self.name.clone()).await.map(Ok);
                 }
@@ -110,14 +111,14 @@ impl Candidate {
     /// The message is read first, since a write whose answer was lost may have moved it on.
     async fn write_if_ours(&self, name: Bytes) -> Result<bool, StoreError> {
         let connection = Connection::new(&self.client, None);
-        let (sequence, holder) = self.holder(&connection).await?;
+        let Last { sequence, body: holder, .. } = self.renewal(&connection).await?;
         if holder != self.name && sequence > 0 {
             return Ok(false);
         }
         self.claim(&connection, sequence, name).await.map(|_| true)
     }
 
-    async fn holder(&self, connection: &Connection) -> Result<(u64, Bytes), StoreError> {
+    async fn renewal(&self, connection: &Connection) -> Result<Last, StoreError> {
         match connection.last(LEAD, SUBJECT).await {
             Ok(last) => Ok(last.unwrap_or_default()),
             Err(error @ (StoreError::Disconnected | StoreError::TimedOut { .. })) => Err(error),
@@ -133,6 +134,13 @@ impl Candidate {
 }
 
 impl Lead {
+    /// Checks that the brokers still name this hub. They forget when all of them restart, and any hub may
+    /// then take the lead at once, before this one's tenure has run out.
+    pub(crate) async fn confirm(&self) -> Result<(), StoreError> {
+        let Candidate { client, name, .. } = &self.candidate;
+        let renewal = self.candidate.renewal(&Connection::new(client, None)).await?;
+        (renewal.body == name).then_some(()).ok_or(StoreError::Deposed)
+    }
     /// Lets another hub take over at once. If that fails, it waits its patience out.
     pub(crate) async fn resign(self) {
         self.renewing.abort();

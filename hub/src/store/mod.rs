@@ -27,7 +27,7 @@ use atoll_protocol::{ClusterName, Digest, Report, Signed};
 use self::connection::Connection;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::feed::{Feed, Heartbeat, Notice};
-pub(crate) use self::lead::{Candidate, Tenure};
+pub(crate) use self::lead::{Candidate, Lead, Tenure};
 pub(crate) use self::records::{Key, Records};
 
 /// How many chunks of one blob or record are on their way at a time.

@@ -1,6 +1,7 @@
 //! The store against a real broker.
 
 mod accounts;
+mod leading;
 mod sessions;
 mod storage;
 
