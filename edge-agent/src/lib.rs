@@ -41,6 +41,14 @@ pub use agent::{Config, Error, run};
 pub use identity::Identity;
 pub use visit::Visit;
 
+/// [`blocking`] work that never waits, and that every bundle has at the same moment. It takes turns, since each
+/// further thread would keep a heap of its own.
+async fn computing<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static TURNS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1);
+    let _turn = TURNS.acquire().await;
+    blocking(work).await
+}
+
 /// Runs parsing, hashing and disk work where it cannot hold up healing.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {

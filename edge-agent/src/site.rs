@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::time::Instant;
 
 use crate::board::Board;
 use crate::cargo::Cargo;
@@ -31,6 +32,8 @@ pub(crate) struct Site {
     /// Each render is a Helm process of 50 MB or more, so they take turns.
     pub(crate) renders: Semaphore,
     pub(crate) board: watch::Sender<Board>,
+    /// When the default ServiceAccount was last asked for, and whether it existed.
+    pub(crate) default_account: Mutex<Option<(Instant, bool)>>,
 }
 
 impl Site {
@@ -56,6 +59,7 @@ impl Site {
             registries,
             renders: Semaphore::new(RENDERS_AT_ONCE),
             board: watch::Sender::default(),
+            default_account: Mutex::default(),
         }
     }
 }

@@ -39,7 +39,7 @@ fn vendor_at<'a>(
             return Err(FetchError::TooDeep(MAX_DEPTH));
         }
         let place = chart.clone();
-        let (mut files, needs) = blocking(move || {
+        let (mut files, needs) = crate::computing(move || {
             let files = place.files()?;
             if !files.contains_key("Chart.yaml") {
                 return Err(FetchError::NoChartFile(place.folder().to_owned()));

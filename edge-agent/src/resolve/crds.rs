@@ -60,7 +60,7 @@ pub(super) async fn absent(
 /// until they exist.
 pub(super) async fn consulted(site: &Site, job: Job<'_>) -> Result<Vec<Object>, Setback> {
     let Some(chart) = job.chart.filter(|_| !job.upgrade).cloned() else { return Ok(Vec::new()) };
-    let consulted = crate::blocking(move || {
+    let consulted = crate::computing(move || {
         let templates = chart.iter().filter(|(path, _)| path.contains("templates/"));
         let texts = templates.map(|(_, bytes)| String::from_utf8_lossy(bytes));
         let asking: Vec<_> =

@@ -83,7 +83,7 @@ async fn files(site: &Site, bundle: &BundleName, spec: &Spec, reference: BlobRef
 }
 
 async fn unpack<T: DeserializeOwned + Send + 'static>(blob: Blob, what: &str) -> Result<T, Setback> {
-    let unpacked = crate::blocking(move || blob.unpack()).await;
+    let unpacked = crate::computing(move || blob.unpack()).await;
     unpacked.map_err(|error| Setback::lasting(Stage::Spec, format!("cannot read {what}: {error}")))
 }
 

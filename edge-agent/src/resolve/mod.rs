@@ -3,6 +3,7 @@
 //! Each runs apart from maintenance and may be dropped at any moment. None touches the bundle's objects,
 //! so whichever fails, and for whatever cause, the stored revision stands.
 
+mod account;
 mod check;
 mod crds;
 mod decrypt;

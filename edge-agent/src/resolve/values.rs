@@ -8,13 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 
 use super::secrets::Secrets;
-use super::{Setback, decrypt};
+use super::{Setback, account, decrypt};
 use crate::cluster::core_id;
 use crate::manifest::ObjectId;
 use crate::site::Site;
-
-/// As in Fleet, this account is impersonated if it exists and the bundle names no other.
-const DEFAULT_ACCOUNT: &str = "fleet-default";
 
 /// The values of one render, and who read them.
 pub(crate) struct Values {
@@ -29,7 +26,7 @@ pub(crate) struct Values {
 impl Values {
     /// Reads and merges the layers, as the account that will deploy.
     pub(crate) async fn gather(site: &Site, content: &Content) -> Result<Self, Setback> {
-        let user = user(site, content).await?;
+        let user = account::user(site, content).await?;
         let (mut merged, mut read_here, mut secrets) = (Map::new(), Vec::new(), Secrets::default());
         let plaintexts = decrypt::values(site, content).await?;
         plaintexts.values().for_each(|value| secrets.add(value));
@@ -97,22 +94,4 @@ pub(crate) fn read(id: &ObjectId, object: &Value, key: &str) -> Result<Map<Strin
     };
     let bytes = bytes.ok_or_else(|| format!("{id} has no key {key}"))?;
     yaml::values(&bytes).map_err(|error| format!("{id}, key {key}, {error}"))
-}
-
-async fn user(site: &Site, content: &Content) -> Result<Option<String>, Setback> {
-    let name = content.service_account.as_deref().unwrap_or(DEFAULT_ACCOUNT);
-    let id = core_id("ServiceAccount", Some(&site.namespace), name);
-    match site
-        .cluster
-        .get(&id)
-        .await
-        .map_err(|error| Setback::refused(Stage::Check, format!("read {id}"), &error))?
-    {
-        Some(_) => Ok(Some(format!("system:serviceaccount:{}:{name}", site.namespace))),
-        None if content.service_account.is_none() => Ok(None),
-        None => Err(Setback::passing(
-            Stage::Check,
-            format!("{id} does not exist; create it, or mend serviceAccount"),
-        )),
-    }
 }

@@ -62,6 +62,7 @@ impl Supervisor {
             Fetcher::new(config.cache_dir.clone().unwrap_or_else(default_cache), registries.clone());
         let mut site = Site {
             health,
+            store,
             ..Site::new(client, &config.namespace, config.kubeconfig.as_deref(), fetcher, registries)
         };
         let (_, mut offers) = watch::channel(None);
