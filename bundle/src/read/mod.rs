@@ -26,16 +26,22 @@ pub(crate) struct Cursor<'a> {
     pub(crate) report: &'a mut Report,
     /// Numbers and booleans pass for text.
     loose: bool,
+    /// A key that looks misspelt or misplaced is an error.
+    strict: bool,
 }
 
 impl<'a> Cursor<'a> {
     pub(crate) fn new(node: &'a Node, report: &'a mut Report) -> Self {
-        Self { node, path: String::new(), report, loose: false }
+        Self { node, path: String::new(), report, loose: false, strict: false }
+    }
+
+    pub(crate) fn strict(self) -> Self {
+        Self { strict: true, ..self }
     }
 
     fn child<'b>(&'b mut self, node: &'b Node, step: impl Display) -> Cursor<'b> {
         let path = format!("{}{step}", self.path).trim_start_matches('.').to_owned();
-        Cursor { node, path, report: self.report, loose: self.loose }
+        Cursor { node, path, report: self.report, loose: self.loose, strict: self.strict }
     }
 
     fn subject(&self) -> String {
@@ -162,8 +168,14 @@ impl Fields<'_> {
         for entry in unknown {
             let place =
                 if self.at.path.is_empty() { String::new() } else { format!(" in `{}`", self.at.path) };
-            let message = format!("unknown key `{}`{place} is ignored", entry.key);
-            self.at.report.warn("unknown-key", entry.line, message, spelling::hint(&entry.key, &self.known));
+            let (message, report) = (format!("unknown key `{}`{place}", entry.key), &mut *self.at.report);
+            match spelling::hint(&entry.key, &self.known) {
+                Some(hint) if self.at.strict => report.error("unknown-key", entry.line, message, hint),
+                hint => {
+                    let hint = hint.unwrap_or_else(|| "remove it".into());
+                    report.warn("unknown-key", entry.line, format!("{message} is ignored"), hint);
+                }
+            }
         }
     }
 }

@@ -89,16 +89,16 @@ const HOMES: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// What to do about `key`, in a map that takes the fields `known`.
-pub(super) fn hint(key: &str, known: &[&str]) -> String {
+/// What to do about `key`, in a map that takes the fields `known`, if it looks like a slip.
+pub(super) fn hint(key: &str, known: &[&str]) -> Option<String> {
     let is_key = |name: &&str| name.eq_ignore_ascii_case(key);
     let synonym = SYNONYMS.iter().find(|(other, field)| is_key(other) && known.contains(field));
     let home = HOMES.iter().find(|(_, fields)| fields.iter().any(is_key));
     match (synonym.map(|(_, field)| *field), home, nearest(key, known.iter().copied())) {
-        (Some(field), ..) | (None, None, Some(field)) => format!("did you mean `{field}`?"),
-        _ if known.contains(&"matchLabels") && home.is_none() => "labels go under `matchLabels`".into(),
-        (None, Some((home, _)), _) => format!("it belongs {home}"),
-        (None, None, None) => "remove it".into(),
+        (Some(field), ..) | (None, None, Some(field)) => Some(format!("did you mean `{field}`?")),
+        _ if known.contains(&"spec") => Some("indent it under `spec`".into()),
+        _ if known.contains(&"matchLabels") && home.is_none() => Some("labels go under `matchLabels`".into()),
+        (None, home, _) => home.map(|(home, _)| format!("it belongs {home}")),
     }
 }
 

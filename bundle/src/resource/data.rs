@@ -13,6 +13,9 @@ use super::Metadata;
 use crate::options::DataRef;
 use crate::read::Fields;
 
+/// What is shown in place of a Secret's value.
+pub(super) const HIDDEN: &str = "(hidden)";
+
 /// The two kinds of object that hold data by key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum DataKind {
@@ -94,8 +97,12 @@ impl DataObject {
             match decode(&text) {
                 Some(bytes) => _ = data.insert(key, bytes.into()),
                 None => {
-                    let (line, help) =
-                        (fields.at.node.line_of(encoded), format!("encode it, or move it to `{plain}`"));
+                    let line = fields.at.node.line_of(encoded);
+                    let help = match text == HIDDEN {
+                        true => "`atoll get` hides a Secret's values; leave the Secret out, or put them back"
+                            .into(),
+                        false => format!("encode it, or move it to `{plain}`"),
+                    };
                     fields.at.report.error(
                         "invalid-value",
                         line,

@@ -64,24 +64,39 @@ pub struct Parsed {
 
 /// Reads every object of a YAML or JSON file, or gives the first error. Lists are flattened, and an
 /// object without a namespace is in `default`. No diagnostic names the file.
+///
+/// A key that looks like a slip is an error, as it is to kubectl: without its `targets`, a GitRepo is uninstalled.
 pub fn parse(bytes: &[u8], default: &Workspace) -> Result<Parsed, Diagnostic> {
     let mut report = Report::default();
     let mut objects = Vec::new();
     for document in yaml::nodes(bytes)? {
         let document = document?;
+        check_is_one(&document)?;
         let is_list = document.get("kind").and_then(Node::as_str).is_some_and(|kind| kind.ends_with("List"));
         let items = if is_list { document.list("items") } else { std::slice::from_ref(&document) };
-        objects.extend(items.iter().filter_map(|item| Object::read(item, default, &mut report)));
+        objects.extend(
+            items.iter().filter_map(|item| Object::read(Cursor::new(item, &mut report).strict(), default)),
+        );
     }
     let (objects, warnings) = report.conclude(Some(objects));
     Ok(Parsed { objects: objects?, warnings })
+}
+
+/// Two objects with no `---` between them read as the second alone.
+fn check_is_one(document: &Node) -> Result<(), Diagnostic> {
+    let mut kinds =
+        document.entries().iter().filter(|entry| !entry.merged && entry.key.eq_ignore_ascii_case("kind"));
+    kinds.nth(1).map_or(Ok(()), |second| {
+        let error = Diagnostic::error("duplicate-key", "a second `kind` stands in one document");
+        Err(error.line(second.line).help("put a line `---` between two objects"))
+    })
 }
 
 impl Object {
     /// Reads one object, such as another's [`Object::manifest`].
     pub fn from_manifest(manifest: &Value, default: &Workspace) -> Result<Self, Diagnostic> {
         let mut report = Report::default();
-        let object = Self::read(&manifest.into(), default, &mut report);
+        let object = Self::read(Cursor::new(&manifest.into(), &mut report), default);
         report.conclude(object).0
     }
 
@@ -113,7 +128,7 @@ impl Object {
         match &self.resource {
             Resource::Data(secret) if secret.kind == DataKind::Secret => {
                 let keys: Map<_, _> =
-                    secret.data.keys().map(|key| (key.clone(), "(hidden)".into())).collect();
+                    secret.data.keys().map(|key| (key.clone(), data::HIDDEN.into())).collect();
                 manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": manifest["metadata"], "data": keys});
                 manifest["type"] = secret.secret_type.as_deref().unwrap_or("Opaque").into();
             }
@@ -134,9 +149,9 @@ impl Object {
         }
     }
 
-    fn read(node: &Node, default: &Workspace, report: &mut Report) -> Option<Self> {
-        let known = report.findings.len();
-        let object = Cursor::new(node, report).fields(|fields| {
+    fn read(at: Cursor<'_>, default: &Workspace) -> Option<Self> {
+        let node = at.node;
+        let object = at.fields(|fields| {
             fields.accept(&["status"]);
             let kind = kind(fields)?;
             let metadata = Metadata::read(fields, default)?;
@@ -160,14 +175,17 @@ impl Object {
                 "ClusterGroup" => kinds::cluster_group,
                 _ => kinds::schedule,
             };
-            Some((fields.within_even_if_absent("spec", |spec| read_spec(metadata, spec))??, manifest))
+            let known = fields.at.report.findings.len();
+            let resource = fields.within_even_if_absent("spec", |spec| read_spec(metadata, spec));
+            // kubectl refuses such a selector, so nobody relies on it, and it would reach every cluster.
+            for finding in fields.at.report.findings[known..]
+                .iter_mut()
+                .filter(|finding| finding.code == "matches-everything")
+            {
+                finding.severity = Severity::Error;
+            }
+            Some((resource??, manifest))
         });
-        // kubectl refuses such a selector, so nobody relies on it, and it would reach every cluster.
-        for finding in
-            report.findings[known..].iter_mut().filter(|finding| finding.code == "matches-everything")
-        {
-            finding.severity = Severity::Error;
-        }
         object?.map(|(resource, manifest)| Self { resource, manifest })
     }
 }

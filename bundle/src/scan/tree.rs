@@ -25,7 +25,7 @@ impl Tree {
     pub(crate) fn open(root: &Path) -> Result<Self, Fault> {
         let opened = root.canonicalize().and_then(|root| fs::read_dir(&root).map(|_| Self { root }));
         opened.map_err(|error| {
-            let message = format!("cannot read the folder {}: {}", root.display(), error.kind());
+            let message = format!("cannot read the folder {}: {error}", root.display());
             Diagnostic::error("unreadable", message).into()
         })
     }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use atoll_bundle::resource::Resource;
+use atoll_bundle::Diagnostic;
+use atoll_bundle::resource::{Parsed, Resource};
 use atoll_protocol::api::{self, FleetStatus, Outcome};
 use atoll_protocol::{Selector, SourceName, Workspace};
 use serde::Serialize;
@@ -95,9 +96,11 @@ impl Apply {
     }
 
     async fn resources(self, session: &Session) -> Result<(), Error> {
-        let (mut resources, mut sources) = (Vec::new(), Vec::new());
+        let (mut resources, mut sources, mut said) = (Vec::new(), Vec::new(), Vec::new());
         for path in &self.files {
-            for object in argument::resources(path, &session.home()).await? {
+            let Parsed { objects, warnings } = argument::resources(path, &session.home()).await?;
+            said.extend(warnings.into_iter().map(|warning| Diagnostic { line: None, ..warning }.to_string()));
+            for object in objects {
                 match object.resource {
                     Resource::GitRepo(repo) => sources.push((repo.source.workspace, repo.source.name)),
                     Resource::HelmOp(release) => sources.push((release.workspace, release.source)),
@@ -115,7 +118,11 @@ impl Apply {
         let hub = session.connect().await?;
         let applied =
             hub.call(&api::ApplyResources { workspace: session.workspace.clone(), resources }).await?;
-        applied.warnings.iter().for_each(|warning| note(output::warning(warning)));
+        applied
+            .warnings
+            .iter()
+            .filter(|warning| !said.contains(warning))
+            .for_each(|warning| note(output::warning(warning)));
         let timeout = (self.wait && !sources.is_empty()).then_some(self.timeout);
         finish(session, &hub, &applied, view::apply::resources(&applied), &sources, timeout).await
     }

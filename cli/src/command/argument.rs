@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use atoll_bundle::Diagnostic;
-use atoll_bundle::resource::{self, Object};
+use atoll_bundle::resource::{self, Parsed};
 use atoll_protocol::{JoinFile, Selector, Workspace, limits};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -75,12 +75,12 @@ pub(super) async fn read(path: &Path) -> Result<Vec<u8>, Error> {
 }
 
 /// The Fleet resources in a file. Its warnings are printed.
-pub(super) async fn resources(path: &Path, workspace: &Workspace) -> Result<Vec<Object>, Error> {
+pub(super) async fn resources(path: &Path, workspace: &Workspace) -> Result<Parsed, Error> {
     let file = if path == "-" { "stdin".to_owned() } else { path.display().to_string() };
     let located = |diagnostic| Diagnostic { file: Some(file.clone()), ..diagnostic };
     let parsed = resource::parse(&read(path).await?, workspace).map_err(|error| Box::new(located(error)))?;
-    parsed.warnings.into_iter().for_each(|warning| output::note(output::warning(located(warning))));
-    Ok(parsed.objects)
+    parsed.warnings.iter().for_each(|warning| output::note(output::warning(located(warning.clone()))));
+    Ok(parsed)
 }
 
 #[cfg(test)]

@@ -107,7 +107,7 @@ impl Render {
 impl Site {
     async fn read(session: &Session, path: &Path) -> Result<Self, Error> {
         let (mut clusters, mut groups, mut data) = (Vec::new(), Vec::new(), Vec::new());
-        for object in argument::resources(path, &session.home()).await? {
+        for object in argument::resources(path, &session.home()).await?.objects {
             match object.resource {
                 Resource::Cluster { cluster, .. } => clusters.push(cluster),
                 Resource::ClusterGroup(group) => groups.push(group),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use atoll_bundle::Source;
 use atoll_bundle::resource::{self, Object, Resource, Schedule};
 use atoll_protocol::Cluster;
 use atoll_protocol::api::{self, Outcome, SourceKind};
@@ -31,7 +32,12 @@ impl Fleet {
             warnings.extend(parsed.warnings.into_iter().map(unlocated));
             objects.extend(parsed.objects);
         }
-        objects.iter().try_for_each(|object| self.check(object))?;
+        for object in &objects {
+            self.check(object)?;
+            if let Resource::GitRepo(repo) = &object.resource {
+                warnings.extend(self.cautions(&repo.source, &objects));
+            }
+        }
 
         let mut resources = Vec::new();
         for object in objects {
@@ -125,21 +131,53 @@ impl Fleet {
     fn check(&self, object: &Object) -> Result<(), api::Error> {
         let refuse =
             |why: &dyn std::fmt::Display| invalid(format!("{} {}: {why}", object.kind(), object.name()));
-        let (key, rival) = match &object.resource {
+        let (key, kind, scan) = match &object.resource {
             Resource::Schedule(schedule) => return window(schedule).check().map_err(|why| refuse(&why)),
             Resource::GitRepo(repo) => {
                 GitSpec::deserialize(&object.manifest["spec"]).map_err(|why| refuse(&why))?;
-                (Scoped::new(&repo.source.workspace, &repo.source.name), SourceKind::HelmOp)
+                (
+                    Scoped::new(&repo.source.workspace, &repo.source.name),
+                    SourceKind::GitRepo,
+                    Some(&repo.source),
+                )
             }
             Resource::HelmOp(release) => {
-                (Scoped::new(&release.workspace, &release.source), SourceKind::GitRepo)
+                (Scoped::new(&release.workspace, &release.source), SourceKind::HelmOp, None)
             }
             _ => return Ok(()),
         };
-        if self.live_kind(&key) == Some(rival) {
-            return Err(conflict(format!("{} is the name of a {rival:?}; choose another", key.name)));
-        }
-        Ok(())
+        let Some(rival) = self.live_kind(&key).filter(|rival| *rival != kind) else { return Ok(()) };
+        let remedy = match (&self.tables.sources[&key].origin, scan) {
+            // A directory that has moved into Git. One with other paths more likely just has the same name.
+            (Origin::Directory(old), Some(new))
+                if (&old.paths, &old.bundles) == (&new.paths, &new.bundles) =>
+            {
+                return Ok(());
+            }
+            (Origin::Directory(_), Some(_)) => "choose another, or take it over by giving the same `paths`",
+            _ => "choose another",
+        };
+        Err(conflict(format!("{} is the name of a {rival:?} source; {remedy}", key.name)))
+    }
+
+    /// What the author of a GitRepo may not expect of it.
+    fn cautions(&self, source: &Source, others: &[Object]) -> impl Iterator<Item = String> {
+        let (workspace, name) = (&source.workspace, &source.name);
+        let takes_over = self.live_kind(&Scoped::new(workspace, name)) == Some(SourceKind::Directory);
+        let new_groups = others.iter().filter_map(|object| match &object.resource {
+            Resource::ClusterGroup(group) => Some(group),
+            _ => None,
+        });
+        let has_default =
+            self.groups.iter().chain(new_groups).any(|it| it.workspace == *workspace && it.name == "default");
+        [
+            takes_over.then_some("takes over the directory source of that name, and its bundles"),
+            (source.targets.is_empty() && !has_default)
+                .then_some("is for no cluster: it has no `targets`, and there is no ClusterGroup `default`"),
+        ]
+        .into_iter()
+        .flatten()
+        .map(move |caution| format!("GitRepo {name} {caution}"))
     }
 
     fn take_resource(&mut self, object: Object) -> Outcome {

@@ -33,6 +33,44 @@ async fn wait_for_commit(world: &World, name: &str, commit: &str) {
 }
 
 #[tokio::test]
+async fn a_slip_in_a_resource_is_refused_and_a_key_from_another_version_is_mentioned_once() {
+    let (world, closed) = (World::start().await, Port::reserve());
+    let head = format!(
+        "apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {{name: shop}}\nspec:\n  repo: http://{}/shop\n",
+        closed.address()
+    );
+    let apply = |rest: &str| world.atoll("apply -f -").stdin(format!("{head}{rest}"));
+    let hidden = "---\n{apiVersion: v1, kind: Secret, metadata: {name: git}, data: {password: (hidden)}}";
+    for (rest, line, remedy) in [
+        ("targets: [{clusterName: a}]", "stdin:6", "indent it under `spec`"),
+        ("  target: [{clusterName: a}]", "stdin:6", "did you mean `targets`?"),
+        (&head, "stdin:7", "`---`"),
+        (hidden, "stdin:7", "hides a Secret's values"),
+    ] {
+        let said = apply(rest).await.fails(1).stderr;
+        assert_says(&said, line);
+        assert_says(&said, remedy);
+    }
+    let said = apply("  somethingNew: true").await.ok().stderr;
+    assert_eq!(said.matches("`somethingNew`").count(), 1, "{said}");
+    assert_says(&said, "is for no cluster");
+}
+
+#[tokio::test]
+async fn a_git_repo_takes_over_a_directory_source_only_if_it_has_the_same_paths() {
+    let (world, closed) = (World::start().await, Port::reserve());
+    world.repo.write("web/a.yaml", config_map("web", &[]));
+    world.atoll("apply . --name shop --path web").await.ok();
+    let apply = |path: &str| {
+        let spec = json!({"repo": format!("http://{}/shop", closed.address()), "paths": [path]});
+        world.atoll("apply -f -").stdin(git_repo("shop", spec).to_string())
+    };
+    assert_says(&apply("other").await.fails(1).stderr, "is the name of a Directory source");
+    assert_says(&apply("web").await.ok().stderr, "takes over the directory source");
+    assert_says(&world.atoll("history shop-web").await.ok().stdout, "1");
+}
+
+#[tokio::test]
 async fn the_hub_follows_a_branch_and_only_real_changes_reach_a_cluster() {
     let ((world, edge), server, shared) = (one_cluster().await, GitServer::start(), Repo::new());
     shared.write("shared.yaml", config_map("shared", &[]));
