@@ -21,7 +21,7 @@ pub(crate) enum Error {
     Connect(#[from] ConnectError),
     #[error(transparent)]
     Call(#[from] CallError),
-    #[error("cannot read {}", path.display())]
+    #[error("cannot read {}", crate::redact::path(path))]
     Read { path: PathBuf, source: io::Error },
     #[error("cannot write {}", path.display())]
     Write { path: PathBuf, source: io::Error },

@@ -1,4 +1,6 @@
-//! Helm values that are probably secret. Nothing marks them, so their keys have to tell.
+//! What is probably secret, though nothing marks it: Helm values, by their keys, and content given as a path.
+
+use std::path::Path;
 
 use atoll_protocol::redact_url;
 use serde_json::Value;
@@ -17,6 +19,16 @@ const SECRET_WORDS: [&str; 9] = [
     "accesskey",
     "privatekey",
 ];
+
+/// A path as an error may show it. A token, a join file and credentials are each longer than this.
+pub(crate) fn path(path: &Path) -> String {
+    let shown = path.display().to_string();
+    if shown.len() > 512 {
+        "what was given, which looks like a file's content and not its path".into()
+    } else {
+        shown
+    }
+}
 
 /// `value` as it may be shown, where `path` is the dotted way to it.
 pub(crate) fn value(path: &str, value: &Value) -> Value {

@@ -61,8 +61,8 @@ pub(crate) enum Cause {
     Package(String),
     #[error("no agent answers in namespace {0}; check that it runs")]
     NoAnswer(String),
-    #[error("cannot ask the cluster")]
-    Cluster(#[source] crate::call::CallError),
+    #[error("cannot ask the cluster: {}", .0.details())]
+    Cluster(crate::call::CallError),
     #[error(transparent)]
     Adoption(crate::helm_record::RecordError),
     #[error("{0}")]

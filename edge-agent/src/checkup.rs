@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_nats::{ConnectError, ConnectErrorKind};
-use atoll_protocol::{Assignment, JoinFile, Signed, SignedError, subject};
+use atoll_protocol::{Assignment, ClusterName, JoinFile, Signed, SignedError, subject};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview};
@@ -12,6 +12,7 @@ use kube::api::{Api, PostParams};
 
 use crate::agent::{Cause, Error, client};
 use crate::call::within;
+use crate::store::Store;
 use crate::{lease, link};
 
 const ANSWER_TIME: Duration = Duration::from_secs(10);
@@ -28,6 +29,8 @@ pub struct ClusterFacts {
     pub is_administrator: bool,
     /// Whether an agent is in charge in the namespace, if that may be read.
     pub has_agent: Option<bool>,
+    /// The cluster whose bundles the namespace holds, if it holds any and they may be read.
+    pub occupant: Option<ClusterName>,
 }
 
 /// Why a cluster cannot get its orders.
@@ -66,8 +69,11 @@ pub async fn cluster(kubeconfig: Option<&Path>, namespace: &str) -> Result<Optio
     let review = within(ANSWER_TIME, reviews.create(&PostParams::default(), &review)).await;
     let is_administrator = review.map_err(Cause::Cluster)?.status.is_some_and(|status| status.allowed);
 
+    let stored = tokio::time::timeout(ANSWER_TIME, Store::new(client.clone(), namespace).status()).await;
+    let stored = stored.ok().and_then(Result::ok).flatten();
+    let occupant = stored.filter(|it| !it.status.bundles.is_empty()).map(|it| it.cluster);
     let has_agent = lease::is_held(client, namespace, time.unwrap_or_else(Timestamp::now)).await.ok();
-    Ok(Some(ClusterFacts { version, clock_ahead, is_administrator, has_agent }))
+    Ok(Some(ClusterFacts { version, clock_ahead, is_administrator, has_agent, occupant }))
 }
 
 /// Logs in as the cluster, and returns its assignment if the broker gives one.

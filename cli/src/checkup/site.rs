@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use atoll_edge_agent::checkup::{self, LinkTrouble};
-use atoll_protocol::{JoinFile, causes, redact_url};
+use atoll_protocol::{ClusterName, JoinFile, causes, redact_url};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Finding;
@@ -58,8 +58,13 @@ pub(crate) async fn link(join: &JoinFile) -> Vec<Finding> {
     findings
 }
 
-/// What would stop an agent gets the verdict `lack`.
-pub(crate) async fn cluster(kubeconfig: Option<&Path>, namespace: &str, lack: Verdict) -> Vec<Finding> {
+/// What would stop an agent, of the cluster `name` if that is known, gets the verdict `lack`.
+pub(crate) async fn cluster(
+    kubeconfig: Option<&Path>,
+    namespace: &str,
+    name: Option<&ClusterName>,
+    lack: Verdict,
+) -> Vec<Finding> {
     let facts = match checkup::cluster(kubeconfig, namespace).await {
         Ok(Some(facts)) => facts,
         Ok(None) => {
@@ -89,7 +94,13 @@ pub(crate) async fn cluster(kubeconfig: Option<&Path>, namespace: &str, lack: Ve
             Finding::new(Warning, "agent", format!("none runs in namespace {namespace}"), remedy)
         }
     });
+    let mix_up = facts.occupant.zip(name).filter(|(found, name)| found != *name).map(|(found, name)| {
+        let message = format!(
+            "namespace {namespace} holds the revisions of cluster {found}, and the join file is {name}'s"
+        );
+        Finding::new(lack, "agent", message, "check --kubeconfig, --namespace and --join")
+    });
     let clock = facts.clock_ahead.map(|ahead| Finding::clock("the API server's", ahead));
     let cluster = Finding::ok("cluster", format!("Kubernetes {}", facts.version));
-    [cluster, rights].into_iter().chain(clock).chain(agent).collect()
+    [cluster, rights].into_iter().chain(clock).chain(mix_up.or(agent)).collect()
 }

@@ -33,6 +33,7 @@ impl Doctor {
         let is_site = self.join.is_some() || self.place.kubeconfig.is_some();
         let lack = if is_site { Verdict::Failed } else { Verdict::Warning };
         let join = self.join.map(argument::join_file).transpose()?;
+        let name = join.as_ref().map(|join| join.cluster.clone());
         let broker = async {
             match join {
                 Some(mut join) => {
@@ -43,7 +44,12 @@ impl Doctor {
                 None => checkup::hub::check(&session.connection).await,
             }
         };
-        let cluster = checkup::site::cluster(self.place.kubeconfig.as_deref(), &self.place.namespace, lack);
+        let cluster = checkup::site::cluster(
+            self.place.kubeconfig.as_deref(),
+            &self.place.namespace,
+            name.as_ref(),
+            lack,
+        );
         let findings: [_; 3] = tokio::join!(broker, cluster, checkup::tools::check(lack)).into();
         let findings: Vec<_> = findings.into_iter().flatten().collect();
 

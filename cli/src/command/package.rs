@@ -125,7 +125,12 @@ impl Import {
         };
         let shown = FleetStatus::of_cluster(&waybill.cluster, &status);
         session.output.show(&shown, || {
-            view::status::fleet(&shown.clone().into(), Detail::Full, session.output.width())
+            view::status::fleet(
+                &shown.clone().into(),
+                Detail::Full,
+                view::status::NONE_DEPLOYED,
+                session.output.width(),
+            )
         })?;
         let has_failed = status.bundles.values().any(|it| it.error.is_some());
         if is_settled && !has_failed {

@@ -100,7 +100,17 @@ impl Status {
         session: &Session,
         mut next: impl AsyncFnMut() -> Result<T, Error>,
     ) -> Result<(), Error> {
-        let view = |status: &T| view::fleet(&status.clone().into(), self.detail(), session.output.width());
+        let Self { source, bundle, cluster, selector, .. } = self;
+        let filters = [
+            source.is_some(),
+            bundle.is_some(),
+            cluster.is_some(),
+            selector.is_some(),
+            session.workspace.is_some(),
+        ];
+        let if_empty = if filters.contains(&true) { "No deployment matches." } else { view::NONE_DEPLOYED };
+        let view =
+            |status: &T| view::fleet(&status.clone().into(), self.detail(), if_empty, session.output.width());
         if !self.watch {
             let status = next().await?;
             return Ok(session.output.show(&status, || view(&status))?);

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::client::{CallError, Client};
 use crate::error::Error;
 use crate::output::phrase::{count, duration, first_of};
-use crate::output::{self, Progress, Text, note};
+use crate::output::{self, Line, Progress, Text, note};
 use crate::view;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(15);
@@ -84,8 +84,12 @@ pub(super) async fn until_settled(
                 return Ok((status, Err(error)));
             }
             Verdict::Moving if fetching.is_empty() => {
+                let waiting = status.notices.iter().filter(|it| it.reason == NoticeReason::AwaitingApproval);
+                let waiting: Vec<_> = waiting.map(|it| format!("{}: {}", it.name, it.message)).collect();
                 let tally = view::status::Tally::of(&status.groups);
-                progress.update(tally.ready(), tally.desired(), tally.line(), view::apply::troubles(&status));
+                let headline =
+                    Line::join([tally.line()].into_iter().chain(waiting.into_iter().map(Line::from)), "; ");
+                progress.update(tally.ready(), tally.desired(), headline, view::apply::troubles(&status));
             }
             Verdict::Moving => {
                 progress.update(0, 1, format!("fetching {}", fetching.join(", ")).into(), Text::default());

@@ -50,7 +50,7 @@ pub(crate) struct Connected {
 pub(crate) enum ConnectError {
     #[error(transparent)]
     Context(#[from] ContextError),
-    #[error("cannot use {} as credentials", path.display())]
+    #[error("cannot use {} as credentials", crate::redact::path(path))]
     Credentials { path: PathBuf, source: io::Error },
     #[error("the broker at {servers} needs credentials")]
     Anonymous { servers: String },
@@ -140,7 +140,9 @@ async fn connect(settings: Context) -> Result<Connected, ConnectError> {
         });
     if let Some(path) = &settings.creds {
         let unusable = |source| ConnectError::Credentials { path: path.clone(), source };
-        options = options.credentials_file(path).await.map_err(unusable)?;
+        // The library's own way to read the file quotes the path in its error.
+        let text = tokio::fs::read_to_string(path).await.map_err(unusable)?;
+        options = options.credentials(&text).map_err(unusable)?;
     }
     if let Some(ca) = settings.ca {
         options = options.add_root_certificates(ca);

@@ -9,7 +9,7 @@ use crate::output::{Table, Text, Tone};
 pub(crate) fn list(clusters: &[ClusterInfo], width: Option<usize>) -> Text {
     if clusters.is_empty() {
         return Tone::Faint
-            .line("There is no such cluster. `atoll cluster add NAME --out FILE` adds one.")
+            .line("No cluster was found. `atoll cluster add NAME --out FILE` adds one.")
             .into();
     }
     let mut sorted: Vec<_> = clusters.iter().collect();

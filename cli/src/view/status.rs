@@ -47,12 +47,13 @@ impl Tally {
     }
 }
 
-pub(crate) fn fleet(status: &Summary, detail: Detail, width: Option<usize>) -> Text {
+/// What stands for a fleet that has no bundle.
+pub(crate) const NONE_DEPLOYED: &str = "Nothing is deployed. `atoll apply DIR --name SOURCE` adds bundles.";
+
+pub(crate) fn fleet(status: &Summary, detail: Detail, if_empty: &str, width: Option<usize>) -> Text {
     let mut text = notices(&status.notices, width);
     if status.bundles.is_empty() {
-        text.paragraph(
-            Tone::Faint.line("Nothing is deployed. `atoll apply DIR --name SOURCE` adds bundles."),
-        );
+        text.paragraph(Tone::Faint.line(if_empty));
         return text;
     }
     let mut table = table(&status.groups, detail);
@@ -171,7 +172,7 @@ mod tests {
         ];
         let status =
             samples::fleet(deployments, [notice(NoticeReason::RemovalHeld, "shop", "12 removals are held")]);
-        insta::assert_snapshot!(fleet(&status, Detail::Grouped, Some(120)), @r"
+        insta::assert_snapshot!(fleet(&status, Detail::Grouped, NONE_DEPLOYED, Some(120)), @r"
         Removal held  shop  12 removals are held
 
         STATE     BUNDLE  CLUSTERS   RELEASE     DETAILS

@@ -3,6 +3,7 @@
 use atoll_protocol::{Assignment, Cluster, ClusterName, Order, PublicKey, Selector, api};
 
 use super::records::{BundleKey, ClusterRecord, Presence};
+use super::steer::pause_words;
 use super::{Fleet, conflict, done, invalid};
 
 impl Fleet {
@@ -136,7 +137,7 @@ impl Fleet {
         let changed = self.cluster(name)?.paused != paused;
         self.tables.clusters.edit(name).into_iter().for_each(|record| record.paused = paused);
         self.replan_cluster(name);
-        Ok(done(changed, format!("Cluster {name} is {}.", if paused { "paused" } else { "not paused" })))
+        Ok(done(changed, format!("Cluster {name} is {}.", pause_words(paused, changed))))
     }
 
     /// Forgets a cluster. Its agent is sent nothing, and so keeps what it runs.

@@ -21,7 +21,7 @@ impl Fleet {
             )));
         }
         self.turn.bundles.extend(record.bundles.keys().map(|name| Scoped::new(&key.workspace, name)));
-        Ok(done(changed, format!("Source {} is {}.", key.name, if paused { "paused" } else { "not paused" })))
+        Ok(done(changed, format!("Source {} is {}.", key.name, pause_words(paused, changed))))
     }
 
     pub(crate) fn pause_bundle(&mut self, bundle: &BundleKey) -> api::Done {
@@ -235,5 +235,14 @@ impl Fleet {
     fn steer(&mut self, bundle: &BundleKey) -> &mut RolloutRecord {
         self.turn.bundles.insert(bundle.clone());
         self.tables.rollouts.edit_or(bundle, RolloutRecord::default)
+    }
+}
+
+/// How something stands after a pause or a resumption.
+pub(super) fn pause_words(paused: bool, changed: bool) -> &'static str {
+    match (paused, changed) {
+        (true, _) => "paused",
+        (false, true) => "no longer paused",
+        (false, false) => "not paused",
     }
 }

@@ -64,7 +64,24 @@ async fn a_hub_runs_on_an_existing_broker_and_is_reached_through_a_nats_context(
     .await
     .ok();
     assert_says(&here(atoll("status")).await.ok().stdout, "Nothing is deployed");
+    assert_says(&here(atoll("status -l env=none")).await.ok().stdout, "No deployment matches");
     hub.terminate().await.ok();
+}
+
+#[tokio::test]
+async fn a_secret_that_is_given_in_place_of_its_file_is_not_quoted() {
+    let world = World::start().await;
+    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap();
+    for (flag, secret) in [
+        ("agent --name x --token", world.atoll("token create").await.ok().stdout),
+        ("agent --join", read(world.register("edge").await)),
+        ("status --creds", read(world.hub.dir().join("admin.creds"))),
+    ] {
+        let (words, flag) = flag.rsplit_once(' ').unwrap();
+        let said = world.atoll(words).arg(format!("{flag}={secret}")).await.fails(1).stderr;
+        assert_says(&said, "looks like a file's content");
+        assert!(said.len() < 300, "{said}");
+    }
 }
 
 #[tokio::test]

@@ -78,7 +78,14 @@ async fn it_checks_a_site_as_its_agent_would_meet_it() {
     assert_failed(&finding(with(other.clone()), 1, "rights").await, "less than", "cluster-admin");
     config["clusters"][0]["cluster"]["server"] = format!("https://{}", nobody.address()).into();
     std::fs::write(&other, config.to_string()).unwrap();
-    assert_failed(&finding(with(other), 1, "cluster").await, "cannot reach the API server", "kubectl");
+    assert_failed(&finding(with(other), 1, "cluster").await, "Connection refused", "kubectl");
+
+    world.repo.write("a.yaml", atoll_sandbox::config_map("web", &[("v", "1")]));
+    deploy(&world).await;
+    let mistaken = world.register("mistaken").await;
+    let mistaken = || atoll("doctor --join").arg(&mistaken).arg("--kubeconfig").arg(edge.kubeconfig());
+    atoll_sandbox::wait_until("the status to be stored", async || mistaken().await.code == Some(1)).await;
+    assert_failed(&finding(mistaken(), 1, "agent").await, "holds the revisions of cluster edge", "--join");
 
     world.atoll("cluster revoke edge").await.ok();
     assert_failed(&finding(doctor(), 1, "join file").await, "refuses", "atoll cluster rotate edge");
