@@ -58,7 +58,8 @@ spec:
             - --http=0.0.0.0:8080
           ports:
             - {name: http, containerPort: 8080}
-          env: []
+          # glibc otherwise keeps a heap for each thread, and gives little of them back.
+          env: [{"name":"MALLOC_ARENA_MAX","value":"1"}]
           resources: {"requests":{"cpu":"50m","memory":"128Mi"}}
           livenessProbe:
             httpGet: {path: /healthz, port: http}

@@ -35,7 +35,8 @@ impl Agent {
             _plane: plane,
             join_file,
             namespace,
-            env: Mutex::default(),
+            // As the chart and the systemd unit set it.
+            env: Mutex::new([("MALLOC_ARENA_MAX".into(), "1".into())].into()),
             http: Port::reserve(),
             dir: scratch("agent"),
         }))

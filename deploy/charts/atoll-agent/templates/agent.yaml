@@ -58,7 +58,8 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
-          env: {{ toJson .Values.env }}
+          # glibc otherwise keeps a heap for each thread, and gives little of them back.
+          env: {{ prepend (.Values.env | default list) (dict "name" "MALLOC_ARENA_MAX" "value" "1") | toJson }}
           resources: {{ toJson .Values.resources }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
