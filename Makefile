@@ -60,7 +60,7 @@ chaos: tools build
 thin-link: tools build
 	$(TARGET)/debug/atoll-sandbox thin-link
 
-# PARTS is any of `hub`, `hub=CLUSTERS,...`, `agent` and `link`. All three take about 40 minutes.
+# PARTS is any of `hub`, `hub=CLUSTERS,...`, `agent` and `link`. All three take about 75 minutes.
 bench: tools
 	cargo build --workspace --locked --release --bin atoll --bin atoll-sandbox
 	$(TARGET)/release/atoll-sandbox bench $(PARTS)
