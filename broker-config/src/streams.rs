@@ -101,11 +101,6 @@ pub fn chunk_subject(digest: &Digest, chunk: u64) -> String {
     format!("atoll.chunk.{}-{chunk}", digest.hex())
 }
 
-/// Matches that chunk as the stream keeps it.
-pub fn chunk_filter(digest: &Digest, chunk: u64) -> String {
-    format!("atoll.chunk.*.{}-{chunk}", digest.hex())
-}
-
 /// The blob and chunk that a subject of the stream stands for.
 pub fn chunk_of(subject: &str) -> Option<(Digest, u64)> {
     let (hex, chunk) = subject.rsplit('.').next()?.split_once('-')?;

@@ -1,7 +1,6 @@
 //! From the streams, or from a backup, to a fleet.
 
-use atoll_protocol::DecodeError;
-use futures::{StreamExt, stream};
+use atoll_protocol::{Blob, DecodeError};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
@@ -9,14 +8,12 @@ use super::persist::{ANNOUNCED, CLUSTER, DEPARTED, HOLDS, RESOURCE, ROLLOUT, Row
 use crate::broker::Backup;
 use crate::fleet::records::ClusterRecord;
 use crate::fleet::{Fleet, Settings, Table, Tables};
-use crate::store::{Records, Store, StoreError};
-
-const READS_AT_ONCE: usize = 16;
+use crate::store::{Records, StoreError};
 
 /// Of the clusters' records, only those with events that may not have been sent are left touched.
-pub(super) async fn from_store(
-    store: &Store,
+pub(super) fn from_store(
     records: &Records,
+    blobs: Vec<Blob>,
     settings: Settings,
 ) -> Result<Fleet, StoreError> {
     fn table<K: Ord + Clone + DeserializeOwned, V: DeserializeOwned>(
@@ -53,15 +50,7 @@ pub(super) async fn from_store(
         users: table(records, USER)?,
     };
     let mut fleet = Fleet::new(settings, tables, Timestamp::now());
-    let read = async |digest| (digest, store.blob(&digest).await);
-    let blobs: Vec<_> = stream::iter(store.blobs()).map(read).buffer_unordered(READS_AT_ONCE).collect().await;
-    for (digest, blob) in blobs {
-        match blob {
-            Ok(blob) => _ = fleet.blobs.add(blob, fleet.now),
-            Err(StoreError::Wiped { .. }) => store.delete_blob(&digest).await?,
-            Err(error) => return Err(error),
-        }
-    }
+    blobs.into_iter().for_each(|blob| _ = fleet.blobs.add(blob, fleet.now));
     Ok(fleet)
 }
 

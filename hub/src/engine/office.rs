@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use atoll_protocol::{causes, next_counter, redact_url};
+use atoll_protocol::{Blob, causes, next_counter, redact_url};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -111,9 +111,9 @@ impl Office<'_> {
         lead.confirm().await?;
         let (store, snapshot, feed) =
             Store::open(&broker.client, broker.layout.replicas, Some(lead.tenure.clone())).await?;
-        let Snapshot { records, reports } = snapshot;
+        let Snapshot { records, blobs, reports } = snapshot;
         let announced = load::announced(&records)?;
-        self.recall(&store, records, followers).await?;
+        self.recall(records, blobs, followers)?;
         let (fleet, term) = self.memory.as_mut().expect("it has just been recalled");
         *term = next_counter(*term, Timestamp::now());
         store.put(&Key::new(TERM, TERM), term).await?;
@@ -138,12 +138,7 @@ impl Office<'_> {
     }
 
     /// Makes the memory the latest state that there is: a restored backup's, its own, or the store's.
-    async fn recall(
-        &mut self,
-        store: &Store,
-        records: Records,
-        followers: &mut Followers,
-    ) -> Result<(), Cause> {
+    fn recall(&mut self, records: Records, blobs: Vec<Blob>, followers: &mut Followers) -> Result<(), Cause> {
         let stored_term = records.of_kind(TERM).next().unwrap_or(Ok(0))?;
         let Config { heartbeat, removal_limit, correct_drift, .. } = *self.config;
         let settings = Settings { heartbeat, removal_limit, correct_drift };
@@ -153,7 +148,7 @@ impl Office<'_> {
                 load::touch_all(fleet);
                 return Ok(());
             }
-            None => load::from_store(store, &records, settings).await?,
+            None => load::from_store(&records, blobs, settings)?,
         };
         followers.stop_all();
         self.memory = Some((fleet, stored_term));

@@ -5,7 +5,7 @@ use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use atoll_broker_config::streams::{ASSIGN, STATUS};
 use atoll_protocol::{Assignment, ClusterName, Digest, Generation, Signed, subject};
 
-use super::reader::Reader;
+use super::reader::{Reader, Stored};
 use super::{Store, StoreError};
 
 #[derive(Clone, PartialEq)]
@@ -73,14 +73,12 @@ impl Store {
 
     /// Also finishes a move that a crash cut short.
     pub(super) async fn load_assignments(&self) -> Result<(), StoreError> {
-        for stored in Reader::read_all(&self.connection, ASSIGN, Default::default()).await? {
-            let (subject, bytes) = (stored.message.subject.into_string(), stored.message.payload);
-            let Some(cluster) = subject::cluster_of(&subject) else { continue };
-            self.supersede(
-                &cluster,
-                Held { subject, digest: Digest::of(&bytes), sequence: stored.sequence, generation: None },
-            )
-            .await?;
+        let describe = |Stored { message, sequence }| {
+            let (subject, digest) = (message.subject.into_string(), Digest::of(&message.payload));
+            Some((subject::cluster_of(&subject)?, Held { subject, digest, sequence, generation: None }))
+        };
+        for (cluster, held) in Reader::read_all(&self.connection, ASSIGN, describe).await? {
+            self.supersede(&cluster, held).await?;
         }
         Ok(())
     }

@@ -1,57 +1,33 @@
 //! Blobs, as chunks that agents fetch straight from the stream.
 //!
-//! Every chunk carries its blob's size, so the stream's headers show which blobs are whole.
+//! A chunk's subject begins with a hash that the broker adds. Finding a chunk without that hash takes the broker
+//! through all the others, so chunks are read in one pass, and deleted by their sequence numbers.
 
 use std::collections::BTreeMap;
 
 use async_nats::HeaderMap;
-use async_nats::jetstream::consumer::pull;
 use atoll_broker_config::streams::{self, BLOB};
-use atoll_protocol::{Blob, BlobRef, Digest};
-use bytes::Bytes;
+use atoll_protocol::{Blob, Digest};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::reader::{Reader, Stored};
 use super::{CHUNKS_IN_FLIGHT, Store, StoreError};
 
-const SIZE_HEADER: &str = "Atoll-Blob-Size";
-
-#[derive(Clone, Copy)]
-pub(super) struct Held {
-    pub(super) reference: BlobRef,
-}
+/// The sequence numbers of a blob's chunks.
+pub(super) type Held = Vec<u64>;
 
 impl Store {
     pub(crate) async fn put_blob(&self, blob: &Blob) -> Result<(), StoreError> {
-        let reference = blob.reference();
-        if !self.has_blob(&reference.digest) {
-            let mut headers = HeaderMap::new();
-            headers.insert(SIZE_HEADER, reference.size.to_string());
-            let chunks: Vec<_> = (0..).zip(blob.chunks()).collect();
-            let put = |(n, chunk)| {
-                self.connection.publish(streams::chunk_subject(&reference.digest, n), headers.clone(), chunk)
-            };
-            let puts = stream::iter(chunks).map(put).buffer_unordered(CHUNKS_IN_FLIGHT);
-            let () = puts.map_ok(drop).try_collect().await?;
+        let digest = blob.reference().digest;
+        if self.ledger().blobs.contains_key(&digest) {
+            return Ok(());
         }
-        self.ledger().blobs.insert(reference.digest, Held { reference });
+        let chunks: Vec<_> = (0..).zip(blob.chunks()).collect();
+        let put =
+            |(n, chunk)| self.connection.publish(streams::chunk_subject(&digest, n), HeaderMap::new(), chunk);
+        let held = stream::iter(chunks).map(put).buffer_unordered(CHUNKS_IN_FLIGHT).try_collect().await?;
+        self.ledger().blobs.insert(digest, held);
         Ok(())
-    }
-
-    pub(crate) async fn blob(&self, digest: &Digest) -> Result<Blob, StoreError> {
-        let held = self.ledger().blobs.get(digest).copied().ok_or(StoreError::NoSuchBlob(*digest))?;
-        let gets = stream::iter(0..held.reference.chunk_count()).map(|n| self.chunk(digest, n));
-        let chunks: Vec<_> = gets.buffered(CHUNKS_IN_FLIGHT).try_collect().await?;
-
-        Blob::verify(*digest, chunks.concat().into()).map_err(|_| StoreError::Wiped { stream: BLOB })
-    }
-
-    pub(crate) fn has_blob(&self, digest: &Digest) -> bool {
-        self.ledger().blobs.contains_key(digest)
-    }
-
-    pub(crate) fn blobs(&self) -> Vec<Digest> {
-        self.ledger().blobs.keys().copied().collect()
     }
 
     /// Deletes a blob, if it is there.
@@ -62,46 +38,38 @@ impl Store {
             ledger.removals += 1;
             held
         };
-        self.purge_chunks(digest, 0..held.reference.chunk_count()).await
+        self.delete_chunks(held).await
     }
 
-    /// Enters the whole blobs in the ledger, and purges those that a crash left half written or half
-    /// deleted.
-    pub(super) async fn load_blobs(&self) -> Result<(), StoreError> {
-        let mut found = BTreeMap::<Digest, (Held, Vec<u64>)>::new();
-        let headers = pull::Config { headers_only: true, ..Default::default() };
-        let chunks = Reader::read_all(&self.connection, BLOB, headers).await?;
-        for (held, n) in chunks.iter().filter_map(describe) {
-            found.entry(held.reference.digest).or_insert((held, Vec::new())).1.push(n);
+    /// The whole blobs. Those that a crash left half written or half deleted are deleted.
+    pub(super) async fn load_blobs(&self) -> Result<Vec<Blob>, StoreError> {
+        let mut found = BTreeMap::<Digest, Vec<_>>::new();
+        let chunk = |Stored { message, sequence }| {
+            Some((streams::chunk_of(&message.subject)?, sequence, message.payload.to_vec()))
+        };
+        for ((digest, n), sequence, part) in Reader::read_all(&self.connection, BLOB, chunk).await? {
+            found.entry(digest).or_default().push((n, sequence, part));
         }
-        for (digest, (held, chunks)) in found {
-            if chunks.len() as u64 == held.reference.chunk_count() {
-                self.ledger().blobs.insert(digest, held);
-            } else {
-                self.purge_chunks(&digest, chunks).await?;
+        let mut whole = Vec::new();
+        for (digest, mut chunks) in found {
+            chunks.sort_by_key(|(n, ..)| *n);
+            let (held, parts): (Held, Vec<_>) =
+                chunks.into_iter().map(|(_, sequence, part)| (sequence, part)).unzip();
+            match Blob::verify(digest, parts.concat().into()) {
+                Ok(blob) => {
+                    self.ledger().blobs.insert(digest, held);
+                    whole.push(blob);
+                }
+                Err(_) => self.delete_chunks(held).await?,
             }
         }
-        Ok(())
+        Ok(whole)
     }
 
-    async fn chunk(&self, digest: &Digest, n: u64) -> Result<Bytes, StoreError> {
-        Ok(self.connection.last(BLOB, &streams::chunk_filter(digest, n)).await?.unwrap_or_default().body)
-    }
-
-    async fn purge_chunks(
-        &self,
-        digest: &Digest,
-        chunks: impl IntoIterator<Item = u64>,
-    ) -> Result<(), StoreError> {
-        for n in chunks {
-            self.connection.purge(BLOB, &streams::chunk_filter(digest, n)).await?;
+    async fn delete_chunks(&self, held: Held) -> Result<(), StoreError> {
+        for sequence in held {
+            self.connection.delete(BLOB, sequence).await?;
         }
         Ok(())
     }
-}
-
-fn describe(chunk: &Stored) -> Option<(Held, u64)> {
-    let (digest, n) = streams::chunk_of(&chunk.message.subject)?;
-    let size = chunk.message.headers.as_ref()?.get(SIZE_HEADER)?.as_str().parse().ok()?;
-    Some((Held { reference: BlobRef { digest, size } }, n))
 }

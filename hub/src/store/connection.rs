@@ -146,6 +146,11 @@ impl Connection {
         self.api(&format!("STREAM.CREATE.{}", stream.name), stream.config).await.map(|IgnoredAny| ())
     }
 
+    pub(super) async fn delete(&self, stream: &str, sequence: u64) -> Result<(), StoreError> {
+        let request = json!({"seq": sequence, "no_erase": true});
+        self.api(&format!("STREAM.MSG.DELETE.{stream}"), request).await.map(|IgnoredAny| ())
+    }
+
     /// Deletes a stream's messages that match `filter`.
     pub(super) async fn purge(&self, stream: &str, filter: &str) -> Result<(), StoreError> {
         self.api(&format!("STREAM.PURGE.{stream}"), json!({"filter": filter})).await.map(|IgnoredAny| ())

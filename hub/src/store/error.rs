@@ -1,10 +1,8 @@
 //! What can go wrong with the streams.
 
-use atoll_protocol::Digest;
-
 use super::Key;
 
-/// Why a call to the store failed. All but `TooLarge` and `NoSuchBlob` end the session.
+/// Why a call to the store failed. All but `TooLarge` end the session.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StoreError {
     #[error("the connection to the broker is lost")]
@@ -23,8 +21,6 @@ pub(crate) enum StoreError {
     Conflict { key: Key },
     #[error("a {what} of {bytes} bytes is over the broker's limit of {limit}")]
     TooLarge { what: &'static str, bytes: usize, limit: usize },
-    #[error("the hub does not hold blob {0}")]
-    NoSuchBlob(Digest),
     #[error("cannot read record {key}: {cause}")]
     Unreadable { key: Key, cause: String },
 }

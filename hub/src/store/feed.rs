@@ -16,6 +16,8 @@ use super::{Store, StoreError};
 const BEATS: &str = "atoll.beat.*";
 const QUEUE: usize = 256;
 const AUDIT_INTERVAL: Duration = Duration::from_secs(2);
+/// Waking for a beat costs far more than answering it, so beats that follow closely are answered together.
+const BEAT_GATHERING: Duration = Duration::from_millis(100);
 const ANSWER_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) enum Notice {
@@ -48,7 +50,7 @@ impl Feed {
         let beats = connection.bounded(BEATS, connection.client.subscribe(BEATS)).await?;
         let beats = beats.map_err(|error| StoreError::failed(BEATS, &error))?;
         let mut reader = Reader::start(connection, STATUS, Default::default()).await?;
-        let reports = reader.catch_up().await?.iter().filter_map(|stored| report(&stored.message)).collect();
+        let reports = reader.catch_up(|stored| report(&stored.message)).await?.into_iter().collect();
 
         let (store, (sender, notices)) = (store.clone(), mpsc::channel(QUEUE));
         let task = tokio::spawn(async move {
@@ -98,10 +100,15 @@ async fn relay_reports(mut reader: Reader, sender: &mpsc::Sender<Notice>) -> Sto
     }
 }
 
-async fn relay_beats(mut beats: Subscriber, sender: &mpsc::Sender<Notice>) -> StoreError {
-    while let Some(message) = beats.next().await {
-        if let Some(heartbeat) = heartbeat(message) {
+async fn relay_beats(beats: Subscriber, sender: &mpsc::Sender<Notice>) -> StoreError {
+    let mut batches = beats.ready_chunks(QUEUE);
+    while let Some(batch) = batches.next().await {
+        let is_last = batch.len() < QUEUE;
+        for heartbeat in batch.into_iter().filter_map(heartbeat) {
             let _feed_dropped = sender.send(Notice::Beat(heartbeat)).await;
+        }
+        if is_last {
+            tokio::time::sleep(BEAT_GATHERING).await;
         }
     }
     StoreError::Disconnected

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_nats::Client;
-use atoll_protocol::{ClusterName, Digest, Report, Signed};
+use atoll_protocol::{Blob, ClusterName, Digest, Report, Signed};
 
 use self::connection::Connection;
 pub(crate) use self::error::StoreError;
@@ -44,7 +44,7 @@ pub(crate) struct Store {
 /// What the streams held when a session opened. No signature has been checked.
 pub(crate) struct Snapshot {
     pub(crate) records: Records,
-
+    pub(crate) blobs: Vec<Blob>,
     pub(crate) reports: BTreeMap<ClusterName, Signed<Report>>,
 }
 
@@ -68,10 +68,10 @@ impl Store {
         let store = Self { connection: Connection::new(client, tenure), ledger: Arc::default() };
         store.create_streams(replicas).await?;
         let records = store.load_records().await?;
-        store.load_blobs().await?;
+        let blobs = store.load_blobs().await?;
         store.load_assignments().await?;
         let (reports, feed) = Feed::start(&store).await?;
-        Ok((store, Snapshot { records, reports }, feed))
+        Ok((store, Snapshot { records, blobs, reports }, feed))
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {

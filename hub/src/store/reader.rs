@@ -1,18 +1,24 @@
 //! Reading a stream from its start, in order and with no gap.
+//!
+//! The client's own stream of pulled messages miscounts when a batch arrives before the task that asked for it
+//! has run again, and then never asks for another. So this asks for each batch itself.
 
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, pull};
-use async_nats::{Message, jetstream};
-
+use async_nats::{Message, StatusCode, Subject, Subscriber, jetstream};
 use futures::StreamExt;
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{Connection, StoreError};
 
 /// A batch of the largest messages stays below the 64 MiB that the broker buffers for a client.
 const BATCH: usize = 48;
+/// After this long the broker ends a batch that is not full, which shows that the consumer is alive.
+const BATCH_TIME: Duration = Duration::from_secs(2);
+const SILENCE: Duration = BATCH_TIME.saturating_mul(2);
 /// The broker deletes a consumer that is not read for this long.
 const IDLE_TIME: Duration = Duration::from_mins(5);
 
@@ -26,20 +32,24 @@ pub(super) struct Reader {
     connection: Connection,
     stream: &'static str,
     consumer: String,
-    messages: pull::Stream,
+    context: jetstream::Context,
+    inbox: Subject,
+    deliveries: Subscriber,
+    /// How many messages the current batch may still bring.
+    awaited: usize,
     delivered: u64,
     pending: u64,
 }
 
 impl Reader {
-    /// The messages of a stream that `which` selects, oldest first.
-    pub(super) async fn read_all(
+    /// What `keep` makes of each message of a stream, oldest first.
+    pub(super) async fn read_all<T>(
         connection: &Connection,
         stream: &'static str,
-        which: pull::Config,
-    ) -> Result<Vec<Stored>, StoreError> {
-        let mut reader = Self::start(connection, stream, which).await?;
-        let all = reader.catch_up().await?;
+        keep: impl FnMut(Stored) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        let mut reader = Self::start(connection, stream, pull::Config::default()).await?;
+        let all = reader.catch_up(keep).await?;
         reader.close().await?;
         Ok(all)
     }
@@ -61,20 +71,29 @@ impl Reader {
         context.set_timeout(IDLE_TIME);
         let consumer = connection.bounded(stream, context.create_consumer_on_stream(config, stream)).await?;
         let consumer = consumer.map_err(|error| StoreError::failed(stream, &error))?;
-        let messages = consumer.stream().max_messages_per_batch(BATCH).heartbeat(Duration::from_secs(2));
-        let messages =
-            connection.bounded(stream, messages.expires(Duration::from_mins(1)).messages()).await?;
-        let messages = messages.map_err(|error| StoreError::failed(stream, &error))?;
-        let info = consumer.cached_info();
-        let (consumer, pending) = (info.name.clone(), info.num_pending);
-        Ok(Self { connection: connection.clone(), stream, consumer, messages, delivered: 0, pending })
+        let inbox = Subject::from(connection.client.new_inbox());
+        let deliveries = connection.bounded(stream, connection.client.subscribe(inbox.clone())).await?;
+        Ok(Self {
+            connection: connection.clone(),
+            stream,
+            consumer: consumer.cached_info().name.clone(),
+            context,
+            inbox,
+            deliveries: deliveries.map_err(|error| StoreError::failed(stream, &error))?,
+            awaited: 0,
+            delivered: 0,
+            pending: consumer.cached_info().num_pending,
+        })
     }
 
-    /// The messages up to the stream's end.
-    pub(super) async fn catch_up(&mut self) -> Result<Vec<Stored>, StoreError> {
+    /// What `keep` makes of each message up to the stream's end.
+    pub(super) async fn catch_up<T>(
+        &mut self,
+        mut keep: impl FnMut(Stored) -> Option<T>,
+    ) -> Result<Vec<T>, StoreError> {
         let mut all = Vec::new();
         while let Some(stored) = self.next_stored().await? {
-            all.push(stored);
+            all.extend(keep(stored));
         }
         Ok(all)
     }
@@ -94,15 +113,47 @@ impl Reader {
 
     /// Waits for the next message, for as long as the broker shows that the consumer is alive.
     pub(super) async fn next(&mut self) -> Result<Stored, StoreError> {
-        let failed =
-            |cause: &str| StoreError::Failed { subject: self.stream.to_owned(), cause: cause.to_owned() };
-        let delivery = self.messages.next().await.ok_or_else(|| failed("the consumer has ended"))?;
-        let delivery = delivery.map_err(|error| StoreError::failed(self.stream, &error))?;
+        let delivery = jetstream::Message { message: self.delivery().await?, context: self.context.clone() };
         let info = delivery.info().map_err(|error| StoreError::failed(self.stream, &*error))?;
         if info.consumer_sequence != self.delivered + 1 {
-            return Err(failed("a message was dropped on its way"));
+            return Err(self.failed("a message was dropped on its way"));
         }
         (self.delivered, self.pending) = (info.consumer_sequence, info.pending);
         Ok(Stored { sequence: info.stream_sequence, message: delivery.message })
+    }
+
+    async fn delivery(&mut self) -> Result<Message, StoreError> {
+        loop {
+            if self.awaited == 0 {
+                self.ask().await?;
+            }
+            let Ok(Some(message)) = timeout(SILENCE, self.deliveries.next()).await else {
+                return Err(self.failed("the consumer has fallen silent"));
+            };
+            // A publisher can give its message any status. Only the broker's own notices have no reply subject.
+            if message.reply.is_some() {
+                self.awaited -= 1;
+                return Ok(message);
+            }
+            if message.status != Some(StatusCode::TIMEOUT) {
+                let reason = message.description.as_deref().unwrap_or("no responders");
+                return Err(self.failed(&format!("the consumer has ended ({reason})")));
+            }
+            self.awaited = 0;
+        }
+    }
+
+    async fn ask(&mut self) -> Result<(), StoreError> {
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{}", self.stream, self.consumer);
+        let request = json!({"batch": BATCH, "expires": BATCH_TIME.as_nanos()}).to_string();
+        let sent = self.connection.client.publish_with_reply(subject, self.inbox.clone(), request.into());
+        let sent = self.connection.bounded(self.stream, sent).await?;
+        sent.map_err(|error| StoreError::failed(self.stream, &error))?;
+        self.awaited = BATCH;
+        Ok(())
+    }
+
+    fn failed(&self, cause: &str) -> StoreError {
+        StoreError::Failed { subject: self.stream.to_owned(), cause: cause.to_owned() }
     }
 }

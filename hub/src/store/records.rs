@@ -96,7 +96,7 @@ impl Store {
 
     pub(super) async fn load_records(&self) -> Result<Records, StoreError> {
         let (mut heads, mut parts) = (Vec::new(), BTreeMap::<String, BTreeMap<u64, Bytes>>::new());
-        for stored in Reader::read_all(&self.connection, STATE, Default::default()).await? {
+        for stored in Reader::read_all(&self.connection, STATE, Some).await? {
             let (subject, payload) = (stored.message.subject, stored.message.payload);
             if let Some(key) = Key::of(&subject) {
                 heads.push((key, stored.sequence, payload));

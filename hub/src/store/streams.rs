@@ -36,7 +36,7 @@ impl Store {
             let ledger = self.ledger();
             let expected = [
                 (STATE, ledger.records.len() as u64),
-                (BLOB, ledger.blobs.values().map(|held| held.reference.chunk_count()).sum()),
+                (BLOB, ledger.blobs.values().map(|held| held.len() as u64).sum()),
                 (ASSIGN, ledger.assignments.len() as u64),
                 (STATUS, 0),
                 (EVENT, 0),

@@ -1,8 +1,11 @@
 //! What is written is read back, and written once.
 
-use atoll_broker_config::streams::{self, ASSIGN, BLOB, EVENT, STATE};
+use atoll_broker_config::streams::{ASSIGN, BLOB, EVENT, STATE};
+
+use futures::StreamExt;
 
 use super::*;
+use crate::store::reader::Reader;
 
 #[tokio::test]
 async fn records_of_any_size_and_name_outlive_a_crash_of_the_broker() {
@@ -84,16 +87,42 @@ async fn a_blob_is_whole_or_absent() {
         store.put_blob(blob).await.unwrap();
     }
     store.delete_blob(&deleted.reference().digest).await.unwrap();
-    let torn = torn.reference().digest;
-    store.connection.purge(BLOB, &streams::chunk_filter(&torn, 1)).await.unwrap();
+    store
+        .connection
+        .purge(BLOB, &format!("atoll.chunk.*.{}-1", torn.reference().digest.hex()))
+        .await
+        .unwrap();
     assert_eq!(state(&test, BLOB).await["messages"], 5);
-    assert!(matches!(store.blob(&torn).await, Err(StoreError::Wiped { .. })));
 
-    let (store, ..) = open(&test).await;
-    assert_eq!(store.blobs(), [kept.reference().digest]);
-    assert!(store.blob(&kept.reference().digest).await.unwrap() == kept);
-    assert!(matches!(store.blob(&torn).await, Err(StoreError::NoSuchBlob(_))));
+    let (store, snapshot, _feed) = open(&test).await;
+    assert!(snapshot.blobs == std::slice::from_ref(&kept));
     assert_eq!(state(&test, BLOB).await["messages"], 3);
+    store.delete_blob(&kept.reference().digest).await.unwrap();
+    assert_eq!(state(&test, BLOB).await["messages"], 0);
+}
+
+#[tokio::test]
+async fn a_reader_goes_on_after_full_batches_and_after_one_that_timed_out() {
+    let test = TestBroker::start().await;
+    let (store, ..) = open(&test).await;
+    let mut reader = Reader::start(&store.connection, EVENT, Default::default()).await.unwrap();
+    let announce = async |n: u32| {
+        store.announce("atoll.event.a".into(), &n.to_string(), n.to_string().into()).await.unwrap();
+    };
+    let mut asks = test.broker.client.subscribe("$JS.API.CONSUMER.MSG.NEXT.ATOLL_EVENT.*").await.unwrap();
+    let write = async {
+        // The second comes only once the first batch has ended empty.
+        asks.by_ref().take(2).count().await;
+        for n in 0..200 {
+            announce(n).await;
+        }
+    };
+    let read = async {
+        for n in 0..200 {
+            assert_eq!(reader.next().await.unwrap().message.payload, n.to_string());
+        }
+    };
+    tokio::join!(write, read);
 }
 
 #[tokio::test]
