@@ -41,8 +41,17 @@ impl ControlPlane {
 
     /// Applies manifests server-side as the manager `someone-else`, taking any fields that others hold.
     pub async fn apply(&self, manifests: impl AsRef<str>) {
-        let apply = self.kubectl("apply --server-side --force-conflicts --validate=false --filename -");
-        apply.args(["--field-manager", MANAGER]).stdin(manifests.as_ref()).await.ok();
+        // A new kind is served a moment after it is Established.
+        const NOT_SERVED: [&str; 2] = ["could not find the requested resource", "no matches for kind"];
+        let attempt = async || {
+            let apply = self.kubectl("apply --server-side --force-conflicts --validate=false --filename -");
+            let output = apply.args(["--field-manager", MANAGER]).stdin(manifests.as_ref()).await;
+            if NOT_SERVED.iter().any(|words| output.stderr.contains(words)) {
+                return Err(output.stderr);
+            }
+            Ok(output)
+        };
+        wait_for("the kinds to be served", attempt).await.ok();
     }
 
     /// Changes an object by a JSON merge patch, as the manager `someone-else`.
