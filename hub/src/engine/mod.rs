@@ -97,7 +97,10 @@ impl<'a> Engine<'a> {
                         collected = Instant::now();
                         self.fleet.collect_blobs();
                     }
-                    self.fleet.tick();
+                    // The beat or the report that would be missed may be among those that wait.
+                    if !self.feed.is_behind() {
+                        self.fleet.tick();
+                    }
                     self.commit().await
                 }
             };

@@ -69,6 +69,11 @@ impl Feed {
     pub(crate) async fn next(&mut self) -> Notice {
         self.notices.recv().await.unwrap_or(Notice::Lost(StoreError::Disconnected))
     }
+
+    /// Whether notices are waiting.
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.notices.is_empty()
+    }
 }
 
 impl Store {
