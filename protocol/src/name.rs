@@ -2,6 +2,7 @@
 //!
 //! Equal names share their text, since a hub holds each of them once for every deployment.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -33,11 +34,38 @@ pub(crate) fn is_word(text: &str) -> bool {
 
 /// Compares, hashes and prints as its text does.
 #[derive(Clone, PartialEq, Eq)]
-struct Text(ArcIntern<String>);
+struct Text(ArcIntern<Spelling>);
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Spelling {
+    /// The first bytes, as a number that sorts as they do. A hub compares names more than it does anything else.
+    head: u128,
+    whole: Box<str>,
+}
+
+impl From<&str> for Spelling {
+    fn from(text: &str) -> Self {
+        let head = std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(0));
+        Self { head: u128::from_be_bytes(head), whole: text.into() }
+    }
+}
+
+impl Borrow<str> for Spelling {
+    fn borrow(&self) -> &str {
+        &self.whole
+    }
+}
+
+impl Hash for Spelling {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.whole.hash(state);
+    }
+}
 
 impl Ord for Text {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        if self == other { Ordering::Equal } else { self.0.as_str().cmp(&other.0) }
+        if self == other { Ordering::Equal } else { Spelling::cmp(&self.0, &other.0) }
     }
 }
 
@@ -49,19 +77,19 @@ impl PartialOrd for Text {
 
 impl Hash for Text {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.as_str().hash(state);
+        self.0.whole.hash(state);
     }
 }
 
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_str().fmt(f)
+        self.0.whole.fmt(f)
     }
 }
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.0)
+        serializer.serialize_str(&self.0.whole)
     }
 }
 
@@ -75,7 +103,7 @@ macro_rules! name {
         impl $type {
             /// The name as text.
             pub fn as_str(&self) -> &str {
-                &self.0.0
+                &self.0.0.whole
             }
         }
 
@@ -99,9 +127,9 @@ macro_rules! name {
             }
         }
 
-        impl std::borrow::Borrow<str> for $type {
+        impl Borrow<str> for $type {
             fn borrow(&self) -> &str {
-                &self.0.0
+                self.as_str()
             }
         }
 
@@ -147,6 +175,16 @@ mod tests {
         }
         for illegal in ["", "*", "a.>", "a b", "-a", "..", "a/b", "é", &"a".repeat(254)] {
             assert!(illegal.parse::<ClusterName>().is_err(), "{illegal:?}");
+        }
+    }
+
+    #[test]
+    fn names_sort_as_their_text_does() {
+        let texts =
+            ["a", "B", "a-b", "a0", "b", "sixteen-letters0", "sixteen-letters0a", "sixteen-letters0B"];
+        let name = |text: &str| text.parse::<ClusterName>().unwrap();
+        for (one, other) in texts.iter().flat_map(|one| texts.iter().map(move |other| (one, other))) {
+            assert_eq!(name(one).cmp(&name(other)), one.cmp(other), "{one} and {other}");
         }
     }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use atoll_protocol::status::Phase;
-use atoll_protocol::{BundleName, ClusterName, ScanId};
+use atoll_protocol::{BundleName, ClusterName, Deploy, ScanId};
 
 use super::condition::cannot_fetch;
 use super::records::{BundleKey, ClusterRecord, Scoped};
-use super::{Agenda, Fleet, Placed, Scope};
+use super::{Agenda, Fleet, Outcome, Placed, Scope};
 
 impl Fleet {
     /// Plans every deployment that this turn has touched. Settling again changes nothing.
@@ -62,16 +62,19 @@ impl Fleet {
     /// A cluster that cannot fetch a release leaves its place under `maxUnavailable` to another. It goes on
     /// trying, and must then wait for a place again: a registry comes back for all its clusters at once.
     fn take_back_place(&mut self, bundle: &BundleKey, cluster: &ClusterName) -> Option<()> {
-        let (record, status) = (self.tables.clusters.get(cluster)?, self.reported(bundle, cluster)?);
         let strategy = &self.lineage(bundle)?.latest().1.release.rollout;
         let is_limited = strategy.max_unavailable.is_some()
             || strategy.partitions.iter().any(|it| it.max_unavailable.is_some());
+        if !is_limited {
+            return None;
+        }
+        let (record, status) = (self.tables.clusters.get(cluster)?, self.reported(bundle, cluster)?);
         let is_stuck = status.since >= record.slot(bundle)?.effective
             && status.phase == Phase::Fallback
             && cannot_fetch(status);
         let deploy = record.deploy(bundle)?;
         let is_due = !deploy.rollback && self.placed(bundle, cluster)?.spec() == Some(deploy.spec);
-        (is_limited && is_stuck && is_due).then(|| self.set_held(bundle, cluster, true))?
+        (is_stuck && is_due).then(|| self.set_held(bundle, cluster, true))?
     }
 
     /// What needs no turn in the rollout: a rollback, a change of number or pin alone, and, for a cluster
@@ -83,7 +86,12 @@ impl Fleet {
         // A rollback that was decided in this pass is placed in the next.
         let undone = rollout.rollback_for(&record.cluster).map(|to| to == placed.release);
         let is_held = record.paused || self.is_paused(bundle);
+        let is_settled = |deploy: &Deploy| {
+            let may_be_pinned = matches!(placed.outcome, Outcome::Deploy { range: Some(_), .. });
+            (deploy.spec, deploy.release) == (spec, placed.release) && !deploy.held && !may_be_pinned
+        };
         match (record.deploy(bundle), undone) {
+            (Some(deploy), _) if is_settled(deploy) => None,
             _ if self.is_left_alone(bundle, record, placed) => None,
             (_, None) if self.is_in_doubt(bundle, record, placed) => None,
             (_, Some(false)) => None,

@@ -14,10 +14,11 @@ use tokio::time::timeout;
 
 use super::{Connection, StoreError};
 
-/// A batch of the largest messages stays below the 64 MiB that the broker buffers for a client.
-const BATCH: usize = 48;
+/// Two batches of the largest messages stay below the 64 MiB that the broker buffers for a client.
+const BATCH: usize = 30;
 /// After this long the broker ends a batch that is not full, which shows that the consumer is alive.
 const BATCH_TIME: Duration = Duration::from_secs(2);
+const NATS_PENDING_MESSAGES: &str = "Nats-Pending-Messages";
 const SILENCE: Duration = BATCH_TIME.saturating_mul(2);
 /// The broker deletes a consumer that is not read for this long.
 const IDLE_TIME: Duration = Duration::from_mins(5);
@@ -35,7 +36,7 @@ pub(super) struct Reader {
     context: jetstream::Context,
     inbox: Subject,
     deliveries: Subscriber,
-    /// How many messages the current batch may still bring.
+    /// How many messages the open batches may still bring.
     awaited: usize,
     delivered: u64,
     pending: u64,
@@ -124,7 +125,7 @@ impl Reader {
 
     async fn delivery(&mut self) -> Result<Message, StoreError> {
         loop {
-            if self.awaited == 0 {
+            if self.awaited <= BATCH {
                 self.ask().await?;
             }
             let Ok(Some(message)) = timeout(SILENCE, self.deliveries.next()).await else {
@@ -132,14 +133,16 @@ impl Reader {
             };
             // A publisher can give its message any status. Only the broker's own notices have no reply subject.
             if message.reply.is_some() {
-                self.awaited -= 1;
+                self.awaited = self.awaited.saturating_sub(1);
                 return Ok(message);
             }
             if message.status != Some(StatusCode::TIMEOUT) {
                 let reason = message.description.as_deref().unwrap_or("no responders");
                 return Err(self.failed(&format!("the consumer has ended ({reason})")));
             }
-            self.awaited = 0;
+            let unsent = message.headers.as_ref().and_then(|headers| headers.get(NATS_PENDING_MESSAGES));
+            let unsent = unsent.and_then(|count| count.as_str().parse().ok()).unwrap_or(BATCH);
+            self.awaited = self.awaited.saturating_sub(unsent);
         }
     }
 
@@ -149,7 +152,7 @@ impl Reader {
         let sent = self.connection.client.publish_with_reply(subject, self.inbox.clone(), request.into());
         let sent = self.connection.bounded(self.stream, sent).await?;
         sent.map_err(|error| StoreError::failed(self.stream, &error))?;
-        self.awaited = BATCH;
+        self.awaited += BATCH;
         Ok(())
     }
 
