@@ -1,7 +1,7 @@
 //! Cases in which a rollout could do more harm than the release that it guards against.
 
 use atoll_protocol::api::RolloutPhase;
-use atoll_protocol::status::{Problem, Reason};
+use atoll_protocol::status::{Problem, Reason, ResolvedChart};
 
 use super::*;
 
@@ -137,4 +137,29 @@ fn a_tolerated_failure_that_takes_the_last_place_is_named_and_can_be_passed() {
     assert_eq!(fleet.releases(), [Some(2), Some(1)]);
     fleet.turn(1, |fleet| fleet.resume_bundle(&bundle("web"))).unwrap();
     assert_eq!(fleet.releases(), [Some(2), Some(2)]);
+}
+
+#[test]
+fn a_cluster_that_is_still_resolving_a_range_is_told_the_version_that_another_found() {
+    let mut fleet = Fleet::with_clusters(2, |_| "all");
+    let helm = json!({"repo": "https://charts.example.com", "chart": "web", "version": "1.x"});
+    let spec = json!({"helm": helm, "targets": [{"clusterSelector": {}}]});
+    let op = json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "HelmOp", "metadata": {"name": "web"}, "spec": spec});
+    let request = api::ApplyResources { workspace: None, resources: vec![op] };
+    fleet.turn(1, |fleet| fleet.apply_resources(request)).unwrap();
+    fleet.all_say(1, |_, entry| bundle_status(entry, Phase::Progressing, None));
+
+    fleet.all_say(1, |name, entry| {
+        let mut status = bundle_status(entry, Phase::Progressing, None);
+        if name == "c000" {
+            let digest = atoll_protocol::Digest::of("web");
+            status.phase = Phase::Applied;
+            status.running.as_mut().unwrap().chart =
+                Some(ResolvedChart { name: "web".into(), version: "1.4.0".into(), digest }.into());
+        }
+        status
+    });
+    let pins =
+        fleet.tables.clusters.values().map(|it| it.deploy(&bundle("web")).unwrap().chart_version.as_deref());
+    assert_eq!(pins.collect::<Vec<_>>(), [None, Some("1.4.0")]);
 }
