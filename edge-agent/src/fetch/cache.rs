@@ -18,7 +18,7 @@ const CAPACITY: u64 = 512 << 20;
 
 /// Keeps the downloads that were used last.
 #[derive(Clone)]
-pub(super) struct Cache(Option<Folder>);
+pub(crate) struct Cache(Option<Folder>);
 
 #[derive(Clone)]
 struct Folder {
@@ -42,23 +42,33 @@ impl Cache {
         download: impl Future<Output = Result<Bytes, FetchError>>,
     ) -> Result<Bytes, FetchError> {
         let Some(checksum) = checksum else { return download.await };
-        let slot = self.0.clone().zip(checksum.digest());
-        if let Some((folder, digest)) = slot.clone()
-            && let Some(bytes) = blocking(move || folder.read(digest)).await
+        let digest = checksum.digest();
+        if let Some(digest) = digest
+            && let Some(bytes) = self.get(digest).await
         {
             return Ok(bytes);
         }
         let bytes = download.await?;
+        let bytes = blocking(move || checksum.verify(&bytes).map(|()| bytes)).await?;
+        if let Some(digest) = digest {
+            self.put(digest, bytes.clone()).await;
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) async fn get(&self, digest: Digest) -> Option<Bytes> {
+        let folder = self.0.clone()?;
+        blocking(move || folder.read(digest)).await
+    }
+
+    pub(crate) async fn put(&self, digest: Digest, bytes: Bytes) {
+        let Some(folder) = self.0.clone() else { return };
         blocking(move || {
-            checksum.verify(&bytes)?;
-            if let Some((folder, digest)) = slot
-                && let Err(error) = folder.write(digest, &bytes)
-            {
-                tracing::warn!(folder = %folder.path.display(), %error, "cannot cache a chart");
+            if let Err(error) = folder.write(digest, &bytes) {
+                tracing::warn!(folder = %folder.path.display(), %error, "cannot cache a download");
             }
-            Ok(bytes)
         })
-        .await
+        .await;
     }
 }
 

@@ -42,7 +42,7 @@ use crate::blocking;
 /// Fetches charts. Clones share a cache and connections, and no fetch ever waits for another.
 #[derive(Clone)]
 pub(crate) struct Fetcher {
-    cache: Cache,
+    pub(crate) cache: Cache,
     clients: Clients,
     registries: watch::Receiver<Arc<Registries>>,
 }

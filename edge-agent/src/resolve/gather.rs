@@ -74,7 +74,7 @@ async fn files(site: &Site, bundle: &BundleName, spec: &Spec, reference: BlobRef
     let kept = if keep { site.store.files(bundle, reference).await } else { None };
     let files = match kept {
         Some(files) => files,
-        None => blob(site, reference).await?,
+        None => cached_blob(site, reference).await?,
     };
     if keep && let Err(error) = site.store.put_files(bundle, &files).await {
         tracing::warn!(%bundle, "cannot keep the bundle's files: {}", causes(&error));
@@ -85,6 +85,17 @@ async fn files(site: &Site, bundle: &BundleName, spec: &Spec, reference: BlobRef
 async fn unpack<T: DeserializeOwned + Send + 'static>(blob: Blob, what: &str) -> Result<T, Setback> {
     let unpacked = crate::computing(move || blob.unpack()).await;
     unpacked.map_err(|error| Setback::lasting(Stage::Spec, format!("cannot read {what}: {error}")))
+}
+
+/// Releases that differ only in their values share their files, which then cross the link once.
+async fn cached_blob(site: &Site, reference: BlobRef) -> Result<Blob, Setback> {
+    let cache = &site.fetcher.cache;
+    if let Some(bytes) = cache.get(reference.digest).await {
+        return Ok(Blob::of_bytes(bytes));
+    }
+    let blob = blob(site, reference).await?;
+    cache.put(reference.digest, blob.bytes().clone()).await;
+    Ok(blob)
 }
 
 /// From a package if one has brought it, or else from the hub.

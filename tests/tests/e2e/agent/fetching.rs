@@ -1,6 +1,6 @@
 //! Charts over HTTP and Git, and the cluster's settings for fetching them.
 
-use atoll_sandbox::{Certificates, Chart, Cluster, Fault, GitServer, Registry, Repo, World};
+use atoll_sandbox::{Certificates, Chart, Cluster, Fault, GitServer, Proxy, Registry, Repo, World};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -167,4 +167,22 @@ async fn the_proxy_variables_are_followed() {
     world.repo.write("fleet.yaml", format!("helm: {{chart: '{url}'}}"));
     deploy(&world).await;
     assert_eq!(proxy.requests()[0].path, url);
+}
+
+#[tokio::test]
+async fn a_change_of_values_does_not_send_the_files_again() {
+    let world = World::with_hub(Default::default()).await;
+    let link = Proxy::to(world.hub.url().replace("nats://", "")).await;
+    let edge = world.add_cluster(&format!("edge --advertise={}", link.url())).await;
+    // 32 bytes of each digest cannot be compressed.
+    let noise: String = (0..10_000).map(|n: u32| atoll_protocol::Digest::of(n.to_string()).hex()).collect();
+    world.repo.write_chart(".", &Chart::greeter("shop", "1.0.0").file("noise.txt", noise));
+    deploy(&world).await;
+    let install = link.carried();
+    assert!(install > 320_000, "{install}");
+
+    world.repo.write("fleet.yaml", "helm: {values: {greeting: two}}");
+    deploy(&world).await;
+    assert_eq!(data(&edge, "default/shop", "greeting").await, "two");
+    assert!(link.carried() - install < 160_000, "{} after {install}", link.carried());
 }
